@@ -1,0 +1,20 @@
+"""With a current ``transformers`` installed, MMPreTrain's multimodal models fail on import, and take mmdet with them.
+
+They are switched off, as they are where ``transformers`` is absent.
+"""
+
+import importlib
+import importlib.metadata
+import sys
+
+_dependency = vars(sys.modules['mmpretrain.utils.dependency'])
+
+
+def _too_new() -> bool:
+    if int(importlib.metadata.version('transformers').split('.')[0]) >= 5:
+        return True
+    return not hasattr(importlib.import_module('transformers.modeling_utils'), 'apply_chunking_to_forward')
+
+
+if _dependency['WITH_MULTIMODAL'] and _too_new():
+    _dependency['WITH_MULTIMODAL'] = False

@@ -1,0 +1,28 @@
+"""The error that commands print as a message, with no traceback."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(ValueError):
+    """Something that the user can mend. The message names the file, the cause and the remedy."""
+
+
+@contextmanager
+def blame(subject: object) -> Iterator[None]:
+    """Report what goes wrong while a user's file is read, or built from, as a fault of that file."""
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        if 'out of memory' in str(error):
+            raise
+        raise UserError(f'{subject}: {type(error).__name__}: {error}') from error
+
+
+def some(items: Iterable[object], limit: int = 3) -> str:
+    """List the first few items for a message."""
+    names = [str(item) for item in items]
+    rest = f' and {len(names) - limit} more' if len(names) > limit else ''
+    return ', '.join(names[:limit]) + rest

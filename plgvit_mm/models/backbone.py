@@ -1,0 +1,155 @@
+"""PLG-ViT (Ebert, Stricker and Wasenmüller; Sensors, 2023)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from mmengine.logging import print_log
+from mmengine.model import BaseModule
+from mmengine.model.weight_init import initialize
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from .arch import Design, is_count, require, resolve_arch
+from .attention import WindowAttention
+from .block import Stage
+from .downsample import ConvStem, PatchDownsample
+from .weights import load_pretrained
+
+
+@MODELS.register_module()
+class PLGViT(BaseModule):
+    """A backbone with local and global self-attention side by side.
+
+    It takes ``(B, in_channels, H, W)`` and returns a tuple of ``(B, C, ceil(H / s), ceil(W / s))``
+    maps, with ``C`` from :attr:`out_channels` and ``s`` from :attr:`out_strides`.
+
+    Args:
+        arch: ``'tiny'``, ``'small'``, ``'base'``, or a dict of ``embed_dims``, four ``depths`` and
+            ``head_dim`` (32 if left out; one number, or one for each stage).
+        in_channels: Channels of the input.
+        out_indices: The stages to return, rising, from 0 to 3 (or -4 to -1). Later stages are not built.
+        frozen_stages: -1 freezes nothing, 0 the stem, and ``n`` the stem and the first ``n`` stages.
+        with_cp: Recompute each block in the backward pass, to save memory.
+        drop_path_rate: Stochastic depth of the last block. It rises linearly from 0.
+        window_size: Side of the local windows.
+        global_window_size: Side of the one window that the global branch pools the map to.
+        global_branch: ``'attention'``, ``'ppm'`` (pyramid pooling) or ``'none'`` (full-width local attention).
+        pooling: How the global window is sampled: ``'max+avg'``, ``'max'`` or ``'avg'``.
+        channel_split: If false, both branches see all channels and a linear layer fuses them.
+        rel_pos_bias: Whether attention has a relative position bias.
+        ffn: ``'ccf'`` (Eq. 3) or ``'mlp'``.
+        downsample: ``'conv'`` (Eq. 4) or ``'patch'`` (4×4, then 2×2 patches).
+        init_cfg: ``dict(type='Pretrained', checkpoint=...)`` makes :meth:`init_weights` load that file.
+    """
+
+    is_init: bool
+
+    def __init__(
+        self,
+        arch: str | Mapping[str, Any] = 'tiny',
+        *,
+        in_channels: int = 3,
+        out_indices: int | Sequence[int] = (0, 1, 2, 3),
+        frozen_stages: int = -1,
+        with_cp: bool = False,
+        drop_path_rate: float = 0.0,
+        window_size: int = 7,
+        global_window_size: int = 14,
+        global_branch: str = 'attention',
+        pooling: str = 'max+avg',
+        channel_split: bool = True,
+        rel_pos_bias: bool = True,
+        ffn: str = 'ccf',
+        downsample: str = 'conv',
+        init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        self.design = design = Design(
+            **resolve_arch(arch),
+            window_size=window_size,
+            global_window_size=global_window_size,
+            global_branch='none' if global_branch is None else global_branch,  # --cfg-options reads "none" as None
+            pooling=pooling,
+            channel_split=channel_split,
+            rel_pos_bias=rel_pos_bias,
+            ffn=ffn,
+            downsample=downsample,
+        )
+        require(is_count(in_channels), 'in_channels', in_channels, 'a positive integer')
+        require(frozen_stages in range(-1, 5), 'frozen_stages', frozen_stages, 'from -1 to 4')
+        require(0 <= drop_path_rate < 1, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
+        self.in_channels = in_channels
+        self.frozen_stages = frozen_stages
+        self.out_indices = _stage_indices(out_indices)
+        self.out_channels = tuple(design.dim(index) for index in self.out_indices)
+        self.out_strides = tuple(4 * 2**index for index in self.out_indices)
+
+        dim, conv = design.embed_dims, downsample == 'conv'
+        self.stem = ConvStem(in_channels, dim) if conv else PatchDownsample(in_channels, dim, 4)
+        blocks = sum(design.depths)
+        rates = (drop_path_rate * block / (blocks - 1) for block in range(blocks))
+        self.stages = nn.ModuleList(
+            Stage(index, design, [next(rates) for _ in range(depth)], with_cp)
+            for index, depth in enumerate(design.depths[: self.out_indices[-1] + 1])
+        )
+        for index, channels in zip(self.out_indices, self.out_channels, strict=True):
+            self.add_module(f'norm{index}', nn.LayerNorm(channels))
+
+        self.apply(_reset)
+        # DDP lists the trainable parameters when it wraps the model, which is before train() is first called.
+        for module in self._frozen():
+            module.requires_grad_(False).eval()
+
+    def init_weights(self) -> None:
+        """Apply ``init_cfg``. Without one, the constructor's random weights stay."""
+        if self.is_init:
+            return
+        configs = [self.init_cfg] if isinstance(self.init_cfg, Mapping) else self.init_cfg or []
+        initialize(self, [config for config in configs if config.get('type') != 'Pretrained'])
+        for config in configs:
+            if config.get('type') == 'Pretrained':
+                require(bool(config.get('checkpoint')), 'init_cfg', config, 'given a checkpoint')
+                print_log(load_pretrained(self, str(config['checkpoint']), config.get('prefix')), 'current')
+        self.is_init = True
+
+    def _frozen(self) -> list[nn.Module]:
+        if self.frozen_stages < 0:
+            return []
+        norms = [getattr(self, f'norm{index}') for index in self.out_indices if index < self.frozen_stages]
+        return [self.stem, *self.stages[: self.frozen_stages], *norms]
+
+    def train(self, mode: bool = True) -> 'PLGViT':
+        super().train(mode)
+        for module in self._frozen():
+            module.eval()
+        return self
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        if not torch.jit.is_tracing() and (x.ndim != 4 or x.shape[1] != self.in_channels):
+            raise ValueError(f'PLGViT takes (B, {self.in_channels}, H, W), not {tuple(x.shape)}')
+        x = self.stem(x.permute(0, 2, 3, 1).contiguous())
+        outs = []
+        for index, stage in enumerate(self.stages):
+            x = stage(x)
+            if index in self.out_indices:
+                outs.append(getattr(self, f'norm{index}')(x).permute(0, 3, 1, 2).contiguous())
+        return tuple(outs)
+
+
+def _stage_indices(out_indices: int | Sequence[int]) -> tuple[int, ...]:
+    given = tuple(out_indices) if isinstance(out_indices, Sequence) else (out_indices,)
+    indices = tuple(index % 4 for index in given if isinstance(index, int) and -4 <= index < 4)
+    valid = 0 < len(given) == len(indices) and list(indices) == sorted(set(indices))
+    require(valid, 'out_indices', out_indices, 'rising stage numbers from 0 to 3')
+    return indices
+
+
+def _reset(module: nn.Module) -> None:
+    """Swin's initialisation. Convolutions keep PyTorch's default."""
+    if isinstance(module, nn.Linear):
+        nn.init.trunc_normal_(module.weight, std=0.02)
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)
+    elif isinstance(module, WindowAttention) and module.relative_position_bias_table is not None:
+        nn.init.trunc_normal_(module.relative_position_bias_table, std=0.02)

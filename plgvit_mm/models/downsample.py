@@ -1,0 +1,60 @@
+"""The stem and the steps between stages. Maps are ``(B, H, W, C)``; sizes round up."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(dim, dim // 4, bias=False)
+        self.fc2 = nn.Linear(dim // 4, dim, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.fc2(F.gelu(self.fc1(x.mean((1, 2), keepdim=True)))).sigmoid()
+
+
+def _convolve(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    return conv(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+class ConvDownsample(nn.Module):
+    """Eq. 4: a residual Fused-MBConv, then a stride-2 convolution and a norm."""
+
+    def __init__(self, dim: int, out_dim: int) -> None:
+        super().__init__()
+        self.dwconv = nn.Conv2d(dim, dim, 3, padding=1, groups=dim, bias=False)
+        self.se = SqueezeExcite(dim)
+        self.pwconv = nn.Conv2d(dim, dim, 1, bias=False)
+        self.reduction = nn.Conv2d(dim, out_dim, 3, stride=2, padding=1, bias=False)
+        self.norm = nn.LayerNorm(out_dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + _convolve(self.pwconv, self.se(F.gelu(_convolve(self.dwconv, x))))
+        return self.norm(_convolve(self.reduction, x))
+
+
+class ConvStem(nn.Module):
+    """A stride-2 convolution in front of Eq. 4, for a total stride of 4."""
+
+    def __init__(self, in_channels: int, dim: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(in_channels, dim, 3, stride=2, padding=1)
+        self.downsample = ConvDownsample(dim, dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.downsample(_convolve(self.conv, x))
+
+
+class PatchDownsample(nn.Module):
+    """Patches that do not overlap, for the "w/o Conv-PE" row of Table 5."""
+
+    def __init__(self, dim: int, out_dim: int, patch: int) -> None:
+        super().__init__()
+        self.patch = patch
+        self.proj = nn.Conv2d(dim, out_dim, patch, stride=patch)
+        self.norm = nn.LayerNorm(out_dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The convolution drops what is left over, so this pads to whole patches at any size.
+        return self.norm(_convolve(self.proj, F.pad(x, (0, 0, 0, self.patch - 1, 0, self.patch - 1))))

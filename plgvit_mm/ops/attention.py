@@ -1,0 +1,52 @@
+"""Multi-head attention inside square windows, with a relative position bias (Eq. 2)."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def position_bias(table: Tensor, window: int) -> Tensor:
+    """Spread a ``((2w-1)², heads)`` table over all query and key pairs: ``(1, heads, w², w²)``.
+
+    Row ``(dy + w - 1) * (2w - 1) + dx + w - 1`` holds the bias of a query that lies ``(dy, dx)``
+    from its key, as in Swin. Sliding windows over the table need no index buffer, and their
+    backward pass is deterministic.
+    """
+    span = 2 * window - 1
+    grid = table.t().reshape(-1, span, span)
+    pairs = grid.unfold(1, window, 1).unfold(2, window, 1).flip(3, 4)
+    return pairs.reshape(1, -1, window * window, window * window).contiguous()
+
+
+def partition(x: Tensor, window: int) -> Tensor:
+    """Zero-pad ``(B, H, W, C)`` on the right and bottom and cut it into ``(windows, w², C)``."""
+    batch, height, width, channels = x.shape
+    rows, columns = (height + window - 1) // window, (width + window - 1) // window
+    x = F.pad(x, (0, 0, 0, columns * window - width, 0, rows * window - height))
+    x = x.reshape(batch, rows, window, columns, window, channels)
+    return x.transpose(2, 3).reshape(-1, window * window, channels)
+
+
+def merge(windows: Tensor, window: int, height: int, width: int) -> Tensor:
+    """Undo :func:`partition`."""
+    rows, columns = (height + window - 1) // window, (width + window - 1) // window
+    channels = windows.shape[-1]
+    x = windows.reshape(-1, rows, columns, window, window, channels).transpose(2, 3)
+    return x.reshape(-1, rows * window, columns * window, channels)[:, :height, :width]
+
+
+def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
+    """Attention among the tokens of each window: ``(windows, N, 3C)`` to ``(windows, N, C)``."""
+    windows, tokens, channels = qkv.shape
+    q, k, v = qkv.reshape(windows, tokens, 3, heads, channels // (3 * heads)).permute(2, 0, 3, 1, 4).unbind(0)
+    out = F.scaled_dot_product_attention(q, k, v, None if bias is None else bias.to(q.dtype))
+    return out.transpose(1, 2).reshape(windows, tokens, channels // 3)
+
+
+def window_attention(x: Tensor, weight: Tensor, bias: Tensor, table: Tensor | None, heads: int, window: int) -> Tensor:
+    """Project ``(B, H, W, C)`` to queries, keys and values, and attend within windows.
+
+    Padding is not masked, as in Swin: a padded token is the projection's bias.
+    """
+    qkv = F.linear(partition(x, window), weight, bias)
+    out = attend(qkv, None if table is None else position_bias(table, window), heads)
+    return merge(out, window, x.shape[1], x.shape[2])

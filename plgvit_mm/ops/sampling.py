@@ -1,0 +1,34 @@
+"""From a map to the fixed global window (Figure 4), and back."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import separable
+
+
+def _needs_separable() -> bool:
+    # PyTorch's adaptive pooling and resize have no deterministic CUDA backward, and ONNX has no adaptive pooling.
+    return torch.are_deterministic_algorithms_enabled() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()
+
+
+def patch_sample(x: Tensor, size: int, pooling: str) -> Tensor:
+    """Pool ``(B, H, W, C)`` adaptively to ``(B, size, size, C)``: ``'max'``, ``'avg'`` or their sum, ``'max+avg'``."""
+    if _needs_separable():
+        return separable.patch_sample(x, size, pooling)
+    x = x.permute(0, 3, 1, 2)
+    if pooling == 'max':
+        out = F.adaptive_max_pool2d(x, size)
+    elif pooling == 'avg':
+        out = F.adaptive_avg_pool2d(x, size)
+    else:
+        out = F.adaptive_max_pool2d(x, size) + F.adaptive_avg_pool2d(x, size)
+    return out.permute(0, 2, 3, 1)
+
+
+def resize(x: Tensor, height: int, width: int) -> Tensor:
+    """Resize ``(B, h, w, C)`` bilinearly, with ``align_corners=False``."""
+    if _needs_separable():
+        return separable.resize(x, height, width)
+    out = F.interpolate(x.permute(0, 3, 1, 2), (height, width), mode='bilinear', align_corners=False)
+    return out.permute(0, 2, 3, 1)

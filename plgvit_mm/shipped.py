@@ -1,0 +1,35 @@
+"""Where the shipped configs are: inside the package when installed, beside it in a checkout."""
+
+import difflib
+from pathlib import Path
+
+from .errors import UserError
+
+_PACKAGE = Path(__file__).resolve().parent
+CONFIG_DIR = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
+PREFIX = 'plgvit_mm::'
+
+
+def config_names() -> list[str]:
+    """Every runnable config, as a path below the config folder without ``.py``."""
+    paths = (path.relative_to(CONFIG_DIR) for path in CONFIG_DIR.rglob('*.py'))
+    return sorted(path.with_suffix('').as_posix() for path in paths if path.parts[0] != '_base_')
+
+
+def shipped_config(name: str) -> Path:
+    """Find a shipped config by its name, with or without its folder and ``.py``."""
+    wanted = name.removeprefix(PREFIX).removeprefix('configs/').removesuffix('.py')
+    if (path := CONFIG_DIR / f'{wanted}.py').is_file():
+        return path
+    names = config_names()
+    for known in names:
+        if Path(known).name == wanted:
+            return CONFIG_DIR / f'{known}.py'
+    close = difflib.get_close_matches(Path(wanted).name, names)
+    hint = f'Did you mean {" or ".join(close)}?' if close else '`plgvit configs` lists them.'
+    raise UserError(f'{name}: no such file, and no shipped config has that name. {hint}')
+
+
+def find_config(name: str | Path) -> Path:
+    """A config file of the user's if there is one, otherwise the shipped config of that name."""
+    return Path(name) if Path(name).is_file() else shipped_config(str(name))

@@ -1,0 +1,39 @@
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name='plgvit-mm',
+    version=runpy.run_path(str(ROOT / 'plgvit_mm' / 'version.py'))['__version__'],
+    description='The PLG-ViT backbone for MMDetection, MMSegmentation and MMPreTrain',
+    long_description=(ROOT / 'README.md').read_text(encoding='utf-8'),
+    long_description_content_type='text/markdown',
+    license='Apache-2.0',
+    python_requires='>=3.10',
+    # The configs sit at the top of the checkout, as OpenMMLab users expect, and inside the installed package.
+    packages=[
+        *find_packages(include=['plgvit_mm*']),
+        'plgvit_mm.configs',
+        *(f'plgvit_mm.configs.{folder.name}' for folder in (ROOT / 'configs').iterdir() if any(folder.glob('*.py'))),
+    ],
+    package_dir={'plgvit_mm.configs': 'configs'},
+    package_data={'plgvit_mm': ['py.typed'], 'plgvit_mm.configs': ['*.yml']},
+    install_requires=[
+        'torch>=2.1',
+        'torchvision>=0.16',
+        'mmengine==0.10.7',
+        'mmcv-lite==2.1.0',  # mmdet and mmseg refuse 2.2
+        'mmdet==3.3.0',
+        'mmsegmentation==1.2.2',
+        'mmpretrain==1.2.0',
+        'pycocotools',
+        'safetensors',
+        'ftfy',  # mmseg imports these two without declaring them
+        'regex',
+        'setuptools<81',  # MMEngine finds `mmdet::` configs with pkg_resources
+    ],
+    entry_points={'console_scripts': ['plgvit = plgvit_mm.cli:main']},
+)
