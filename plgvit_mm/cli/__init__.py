@@ -1,0 +1,61 @@
+"""The ``plgvit`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+
+Those modules import the heavy libraries inside ``run``, so that ``--help`` answers at once.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+
+from ..version import __version__
+from .failures import explain
+
+COMMANDS = ('demo', 'train', 'test', 'configs')
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog='plgvit', description='Train, test and use PLG-ViT models.')
+    parser.add_argument('--version', action='version', version=f'plgvit-mm {__version__}')
+    commands = parser.add_subparsers(dest='command', metavar='COMMAND', required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f'{__name__}.{name}')
+        summary = (module.__doc__ or '').splitlines()[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument('--debug', action='store_true', help='show tracebacks and library warnings')
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _leave_process_group() -> None:
+    dist = sys.modules.get('torch.distributed')
+    if dist is not None and dist.is_available() and dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    if not args.debug:  # upstream's use of older PyTorch calls is nothing that a user can act on
+        warnings.filterwarnings('ignore', category=FutureWarning)
+        warnings.filterwarnings('ignore', category=DeprecationWarning)
+        warnings.filterwarnings('ignore', message='pkg_resources is deprecated')
+        warnings.filterwarnings('ignore', module=r'mm(engine|cv|det|seg|pretrain)\b|torch\.functional')
+    try:
+        status = args.run(args) or 0
+    except KeyboardInterrupt:
+        print('plgvit: interrupted.', file=sys.stderr)
+        return 130
+    except Exception as error:
+        message = explain(error)
+        if message is None or args.debug:
+            raise
+        if int(os.environ.get('RANK', 0)) > 0:
+            time.sleep(5)  # if rank 0 has the same error, the launcher ends this rank first, and it shows once
+        print(f'plgvit: error: {message}', file=sys.stderr)
+        return 1
+    _leave_process_group()
+    return status

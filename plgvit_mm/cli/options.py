@@ -1,0 +1,59 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+from typing import Any
+
+
+class _CfgOptions(argparse.Action):
+    """MMEngine's ``DictAction``, imported only when it is used. The flag may be repeated."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, option: Any = None) -> None:
+        from mmengine.config import DictAction
+
+        for pair in values:
+            try:
+                DictAction(self.option_strings, self.dest)(parser, namespace, [pair])
+            except (ValueError, AssertionError):
+                parser.error(f'--cfg-options takes KEY=VALUE, with balanced brackets, not {pair!r}')
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a positive integer')
+    return int(text)
+
+
+def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
+    parser.add_argument('config', help='a config file, or the name of a shipped one')
+    parser.add_argument(
+        '--cfg-options',
+        nargs='+',
+        action=_CfgOptions,
+        metavar='KEY=VALUE',
+        help='override config keys, as in train_cfg.max_epochs=1 or model.backbone.out_indices="(1,2,3)"',
+    )
+    if data:
+        parser.add_argument('--data-root', metavar='DIR', help="the dataset's folder; also moves the evaluator's paths")
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--work-dir', metavar='DIR', help='for logs and checkpoints (default: work_dirs/CONFIG)')
+    parser.add_argument(
+        '--launcher',
+        choices=('none', 'pytorch', 'slurm', 'mpi'),
+        default='pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none',
+        help='what started the ranks (default: pytorch under torchrun, otherwise none)',
+    )
+    parser.add_argument('--local-rank', '--local_rank', type=int, default=0, help=argparse.SUPPRESS)
+
+
+def config_from(args: argparse.Namespace) -> Any:
+    from ..engine.config import load_config, set_work_dir
+
+    cfg = load_config(args.config, args.cfg_options, getattr(args, 'data_root', None))
+    if 'launcher' in args:
+        os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+        cfg.launcher = args.launcher
+        set_work_dir(cfg, args.work_dir)
+    return cfg

@@ -1,0 +1,6 @@
+"""From a config to a run: batch size, precision, checkpoints and the checks around them."""
+
+from .optim import MergedGroupsConstructor
+from .runner import PLGViTRunner
+
+__all__ = ['MergedGroupsConstructor', 'PLGViTRunner']

@@ -1,0 +1,114 @@
+"""Reading a config, and applying the commands' flags to it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, ConfigDict
+
+from ..errors import UserError, blame
+from ..shipped import find_config
+
+TASKS = {'mmdet': 'detection', 'mmseg': 'segmentation', 'mmpretrain': 'classification'}
+SPLITS = ('train', 'val', 'test')
+
+
+def load_config(
+    name: str | Path, options: Mapping[str, Any] | None = None, data_root: str | Path | None = None
+) -> Config:
+    """Read a config file, or a shipped config by name, with ``--cfg-options`` and ``--data-root`` applied."""
+    path, options = find_config(name), dict(options or {})
+    # In a stock config this key only looks overridable: the datasets have already copied its value.
+    root = data_root or options.get('data_root')
+    options.pop('data_root', None)
+    with blame(path):
+        cfg = Config.fromfile(str(path))
+    with blame(f'--cfg-options on {path}'):
+        cfg.merge_from_dict(options)
+    if not isinstance(cfg.get('model'), Mapping):
+        raise UserError(f'{path}: the config has no model. Does it lack its _base_ line?')
+    if root is not None:
+        move_data_root(cfg, Path(str(root)).expanduser())
+    # So that the copy in the work folder runs with upstream's tools too.
+    imports = cfg.setdefault('custom_imports', ConfigDict(imports=[]))
+    names = [imports['imports']] if isinstance(imports['imports'], str) else list(imports['imports'])
+    imports['imports'] = names if 'plgvit_mm' in names else ['plgvit_mm', *names]
+    return cfg
+
+
+def task_of(cfg: Config) -> str:
+    if cfg.get('default_scope') not in TASKS:
+        raise UserError(f'{cfg.filename}: default_scope must be one of {", ".join(TASKS)}.')
+    return TASKS[cfg.default_scope]
+
+
+def datasets_of(cfg: Config, split: str) -> Iterator[ConfigDict]:
+    """The dataset configs of a split, from inside any wrappers."""
+
+    def leaves(dataset: ConfigDict) -> Iterator[ConfigDict]:
+        inner = dataset.get('datasets') or ([dataset['dataset']] if 'dataset' in dataset else [])
+        for child in inner:
+            yield from leaves(child)
+        if not inner:
+            yield dataset
+
+    if loader := cfg.get(f'{split}_dataloader'):
+        yield from leaves(loader['dataset'])
+
+
+def evaluators_of(cfg: Config, split: str) -> list[ConfigDict]:
+    evaluator = cfg.get(f'{split}_evaluator') or []
+    return list(evaluator.get('metrics', [evaluator]) if isinstance(evaluator, Mapping) else evaluator)
+
+
+def move_data_root(cfg: Config, root: Path) -> None:
+    """Point every dataset at ``root``, and with them each evaluator path that lay below the old root."""
+    datasets = [dataset for split in SPLITS for dataset in datasets_of(cfg, split)]
+    old_roots = [Path(item['data_root']) for item in (cfg, *datasets) if item.get('data_root')]
+    if old_roots and old_roots[0].name == 'ADEChallengeData2016' and (root / old_roots[0].name).is_dir():
+        root /= old_roots[0].name  # given the folder that the archive was unpacked in
+
+    def moved(path: str) -> str:
+        old = next((old for old in old_roots if Path(path).is_relative_to(old)), None)
+        return path if old is None else str(root / Path(path).relative_to(old))
+
+    # Computed first, since two splits may share one dict.
+    changes = [
+        (item, 'data_root', moved(item['data_root']) if item.get('data_root') else str(root)) for item in datasets
+    ]
+    evaluators = [item for split in SPLITS for item in evaluators_of(cfg, split)]
+    changes += [(item, 'ann_file', moved(item['ann_file'])) for item in evaluators if item.get('ann_file')]
+    for item, key, value in changes:
+        item[key] = value
+    cfg.data_root = str(root)
+
+
+def set_pretrained(cfg: Config, source: str) -> None:
+    if '://' not in source and not Path(source).expanduser().is_file():
+        raise UserError(f'--pretrained {source}: no such file.')
+    if 'backbone' not in cfg.model:
+        raise UserError(f'{cfg.filename}: --pretrained needs a model with a backbone.')
+    prefix = (pretrained_cfg(cfg) or {}).get('prefix')
+    cfg.model.backbone.init_cfg = dict(type='Pretrained', checkpoint=source, **({'prefix': prefix} if prefix else {}))
+    if cfg.get('load_from') and not cfg.get('resume'):
+        raise UserError(
+            f"{cfg.filename}: load_from ({cfg.load_from}) would overwrite --pretrained's weights. "
+            'Leave out --pretrained, or add --cfg-options load_from=None.'
+        )
+
+
+def pretrained_cfg(cfg: Config) -> ConfigDict | None:
+    init_cfg = cfg.get('model', {}).get('backbone', {}).get('init_cfg') or []
+    configs = [init_cfg] if isinstance(init_cfg, Mapping) else init_cfg
+    return next((config for config in configs if config.get('type') == 'Pretrained'), None)
+
+
+def set_work_dir(cfg: Config, work_dir: str | None) -> None:
+    cfg.work_dir = work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(cfg.filename).stem))
+
+
+def set_amp(cfg: Config) -> None:
+    if cfg.optim_wrapper.get('type', 'OptimWrapper') not in ('OptimWrapper', 'AmpOptimWrapper'):
+        raise UserError(f'{cfg.filename}: --amp cannot replace a {cfg.optim_wrapper.type}.')
+    cfg.optim_wrapper.type = 'AmpOptimWrapper'
+    cfg.optim_wrapper.setdefault('loss_scale', 'dynamic')
