@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+COMPILED := .venv-compiled
+# Two test processes with a thread each finish sooner than one with two.
+PYTEST := -m pytest -q -n 2 --dist loadfile
+
+.PHONY: install demo test test-slow test-wheel test-compiled lint
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/plgvit demo
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-slow: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m slow
+
+test-wheel: $(READY)
+	$(BIN)/python -m pytest -q -m wheel
+
+test-compiled: $(COMPILED)/.ready
+	OMP_NUM_THREADS=1 $(COMPILED)/bin/python $(PYTEST)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): requirements/pinned.txt setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements/pinned.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@
+
+$(COMPILED)/.ready: requirements/compiled.txt
+	micromamba create -y -q -p $(abspath $(COMPILED)) -c conda-forge \
+		python=3.10 mmcv=2.1.0 'pytorch=2.1.*=cpu*' torchvision 'numpy<2' pip
+	$(COMPILED)/bin/pip install -q -r requirements/compiled.txt
+	touch $@

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+import plgvit_mm  # noqa: F401  before any upstream module, as a user's config imports it
+from plgvit_mm.datasets.shapes import draw_dataset
+
+
+@pytest.fixture(scope='session')
+def samples():
+    """The folder of small real datasets. They cannot be redistributed, so the repository does not hold them."""
+    folder = os.environ.get('PLGVIT_SAMPLES')
+    if not folder or not Path(folder).is_dir():
+        pytest.skip('PLGVIT_SAMPLES does not name the folder of sample data')
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope='session')
+def shapes(tmp_path_factory):
+    root = tmp_path_factory.mktemp('shapes')
+    draw_dataset(root, 'train', 8, seed=0)
+    draw_dataset(root, 'val', 5, seed=1)
+    return root
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    yield
+    torch.use_deterministic_algorithms(False)
