@@ -1,10 +1,1 @@
-_base_ = [
-    'mmdet::_base_/models/faster-rcnn_r50_fpn.py',
-    'mmdet::_base_/datasets/coco_detection.py',
-    './_base_/detection_1x.py',
-]
-
-model = dict(
-    backbone=dict(_delete_=True, type='PLGViT', arch='tiny', drop_path_rate=0.2),
-    neck=dict(in_channels=[64, 128, 256, 512]),
-)
+_base_ = ['./_base_/faster_rcnn.py', 'mmdet::_base_/datasets/coco_detection.py']

@@ -1,12 +1,33 @@
-"""Writing files so that a kill or a full disk leaves the previous version whole."""
+"""Reading users' text files, and writing so that a kill or a full disk leaves the previous version whole."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from .errors import UserError
+
+MAX_TEXT_BYTES = 4 * 2**30  # BDD100K's largest label file has 1.4 GiB
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        if Path(path).stat().st_size > MAX_TEXT_BYTES:
+            raise UserError(f'{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a label file.')
+        return Path(path).read_text(encoding='utf-8-sig')
+    except OSError as error:
+        raise UserError(f'{path}: cannot read: {error.strerror}.') from error
+    except UnicodeDecodeError as error:
+        raise UserError(f'{path}: not UTF-8 text (byte {error.start}). Save it as UTF-8.') from error
+
+
+def read_json(path: str | Path, **kwargs: Any) -> Any:
+    try:
+        return json.loads(read_text(path), **kwargs)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f'{path}: not valid JSON: {error}.') from error
 
 
 @contextmanager

@@ -53,6 +53,7 @@ train_cfg = dict(max_epochs=1)
 
 
 def test_the_wheel_holds_every_config_and_builds_in_every_scope(installed):
+    assert 'reported by the paper' in installed('plgvit', 'flops', 'plgvit_t_in1k')
     assert installed('plgvit', 'configs') == shell(sys.executable, '-m', 'plgvit_mm', 'configs')
     code = """
 import plgvit_mm, mmdet.registry as a, mmseg.registry as b, mmpretrain.registry as c, mmseg.models, mmpretrain.models

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from ..version import __version__
 from .failures import explain
 
-COMMANDS = ('demo', 'train', 'test', 'configs')
+COMMANDS = ('demo', 'train', 'test', 'report', 'flops', 'gradcam', 'score-bdd100k', 'configs')
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -22,7 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument('--version', action='version', version=f'plgvit-mm {__version__}')
     commands = parser.add_subparsers(dest='command', metavar='COMMAND', required=True)
     for name in COMMANDS:
-        module = importlib.import_module(f'{__name__}.{name}')
+        module = importlib.import_module(f'{__name__}.{name.replace("-", "_")}')
         summary = (module.__doc__ or '').splitlines()[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)

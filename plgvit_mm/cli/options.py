@@ -24,6 +24,16 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def side(text: str) -> int:
+    if not 32 <= positive(text) <= 16384:
+        raise argparse.ArgumentTypeError(f'{text} is not from 32 to 16384 pixels')
+    return int(text)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a GPU if there is one)')
+
+
 def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
     parser.add_argument('config', help='a config file, or the name of a shipped one')
     parser.add_argument(

@@ -9,7 +9,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, data=True)
     parser.add_argument('checkpoint')
     add_run(parser)
-    parser.add_argument('--out', help='save the predictions: a .pkl file, or a folder for segmentation')
+    parser.add_argument(
+        '--out', help='save the predictions: a .pkl file, a .json submission for BDD100K, or a folder for segmentation'
+    )
     parser.add_argument('--tta', action='store_true', help="test with the config's scales and flips")
     parser.add_argument('--show', action='store_true', help='show the predictions in a window')
     parser.add_argument('--show-dir', metavar='DIR', help='save pictures of the predictions')

@@ -95,3 +95,22 @@ def step_in_passes(
         for name, value in train_step(_cut(data, part), _Pass(optim_wrapper, weight, start == images)).items():
             logs[name] = logs.get(name, 0) + value.detach() * weight
     return logs
+
+
+def check_pooled_batch_norm(model: nn.Module, plan: BatchPlan, last_batch: int = 0) -> None:
+    """Refuse a pass of one image where a head, as UPerNet's does, pools to 1×1 and then takes batch statistics."""
+    smallest = min(plan.passes() + plan.passes(last_batch))
+    for module in model.modules():
+        pooled = isinstance(module, nn.Sequential) and any(
+            isinstance(layer, nn.AdaptiveAvgPool2d) and layer.output_size in (1, (1, 1)) for layer in module
+        )
+        for norm in module.modules() if pooled else ():
+            images = smallest * (plan.ranks if isinstance(norm, nn.SyncBatchNorm) else 1)
+            if isinstance(norm, nn.modules.batchnorm._BatchNorm) and images == 1:
+                remedy = 'Set train_dataloader.batch_size to 2 or more, and total_batch_size to an even number a rank'
+                if min(plan.passes()) > 1:
+                    remedy = "It is an epoch's last batch. Set train_dataloader.drop_last=True"
+                raise UserError(
+                    "A pass would hold one image, and the batch norm in the model's pooling head needs two. "
+                    f'{remedy}. To save memory, use model.backbone.with_cp=True or --amp.'
+                )

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from mmengine.config import Config
 
+from ..datasets import AGARDataset, BDD100KDetDataset
 from ..errors import UserError
 from .config import datasets_of, evaluators_of
+
+_OWN_LAYOUTS = {kind.__name__: kind.expected_paths for kind in (AGARDataset, BDD100KDetDataset)}
 
 
 def _expected(cfg: Config, split: str) -> Iterator[tuple[str, str]]:
@@ -14,6 +17,9 @@ def _expected(cfg: Config, split: str) -> Iterator[tuple[str, str]]:
     root = ''
     for dataset in datasets_of(cfg, split):
         root = dataset.get('data_root') or ''
+        if dataset.get('type') in _OWN_LAYOUTS:
+            yield from ((root, name) for name in _OWN_LAYOUTS[dataset['type']](dataset))
+            continue
         prefixes = dataset.get('data_prefix') or (dataset.get('split') if dataset.get('type') == 'ImageNet' else '')
         folders = prefixes.values() if isinstance(prefixes, Mapping) else [prefixes]
         yield from ((root, f'{Path(folder)}/') for folder in folders if folder)

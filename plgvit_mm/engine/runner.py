@@ -10,7 +10,7 @@ from mmengine.device import get_device
 from mmengine.dist import is_distributed
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model
 from torch import nn
 from torch.utils.data import DataLoader
@@ -21,7 +21,7 @@ from ..compat.cpu_amp import CpuAmpOptimWrapper
 from ..errors import UserError, blame
 from ..models import PLGViT
 from . import weights
-from .batch import BatchPlan, plan_batch, step_in_passes
+from .batch import BatchPlan, check_pooled_batch_norm, plan_batch, step_in_passes
 from .config import pretrained_cfg
 from .guards import FiniteLossHook, PrecisionHook
 from .layout import check_layout
@@ -129,6 +129,10 @@ class PLGViTRunner(Runner):
         check_layout(self.cfg, ('train', 'val'))
         self._choose_start()
         self._train_loop = self.build_train_loop(self._train_loop)
+        loader = self.train_loop.dataloader
+        whole_batches = not isinstance(self.train_loop, EpochBasedTrainLoop) or loader.drop_last
+        last_batch = 0 if whole_batches else len(loader.sampler) % self.plan.share
+        check_pooled_batch_norm(self.model, self.plan, last_batch)
         stop = SaveOnTermHook()
         for hook in (FiniteLossHook(), PrecisionHook(), RecordHook(), stop):
             self.register_hook(hook)
@@ -144,6 +148,7 @@ class PLGViTRunner(Runner):
 
     def test(self) -> dict[str, float]:
         check_layout(self.cfg, ('test',))
+        self.register_hook(RecordHook())
         return super().test()
 
     def _choose_start(self) -> None:

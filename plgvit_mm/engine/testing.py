@@ -46,7 +46,10 @@ def set_output(cfg: Config, out: str) -> None:
     if task == 'segmentation':
         evaluators[0].output_dir = out
         return
+    if out.endswith('.json') and evaluators[0].type == 'BDD100KMetric':
+        evaluators[0].submission = out
+        return
     if not out.endswith(('.pkl', '.pickle')):
-        raise UserError(f'--out {out}: the name must end in .pkl.')
+        raise UserError(f"--out {out}: the name must end in .pkl, or in .json for BDD100K's submission format.")
     dump = dict(type='DumpDetResults' if task == 'detection' else 'DumpResults', out_file_path=out)
     cfg.test_evaluator = [*evaluators, dump]

@@ -7,14 +7,16 @@ from torch import Tensor
 from . import separable
 
 
-def _needs_separable() -> bool:
+def _needs_separable(x: Tensor) -> bool:
+    if x.is_meta:  # operations are being counted
+        return False
     # PyTorch's adaptive pooling and resize have no deterministic CUDA backward, and ONNX has no adaptive pooling.
     return torch.are_deterministic_algorithms_enabled() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()
 
 
 def patch_sample(x: Tensor, size: int, pooling: str) -> Tensor:
     """Pool ``(B, H, W, C)`` adaptively to ``(B, size, size, C)``: ``'max'``, ``'avg'`` or their sum, ``'max+avg'``."""
-    if _needs_separable():
+    if _needs_separable(x):
         return separable.patch_sample(x, size, pooling)
     x = x.permute(0, 3, 1, 2)
     if pooling == 'max':
@@ -28,7 +30,7 @@ def patch_sample(x: Tensor, size: int, pooling: str) -> Tensor:
 
 def resize(x: Tensor, height: int, width: int) -> Tensor:
     """Resize ``(B, h, w, C)`` bilinearly, with ``align_corners=False``."""
-    if _needs_separable():
+    if _needs_separable(x):
         return separable.resize(x, height, width)
     out = F.interpolate(x.permute(0, 3, 1, 2), (height, width), mode='bilinear', align_corners=False)
     return out.permute(0, 2, 3, 1)

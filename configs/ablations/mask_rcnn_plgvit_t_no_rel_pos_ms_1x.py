@@ -1,0 +1,3 @@
+_base_ = './mask_rcnn_plgvit_t_ms_1x.py'
+
+model = dict(backbone=dict(rel_pos_bias=False))

@@ -1,0 +1,3 @@
+_base_ = '../plgvit_t_in1k.py'
+
+model = dict(backbone=dict(channel_split=False))

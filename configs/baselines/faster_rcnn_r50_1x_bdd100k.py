@@ -1,0 +1,3 @@
+_base_ = ['../faster_rcnn_plgvit_t_1x_bdd100k.py', '../_base_/r50.py']
+
+model = dict(backbone=dict(_base_.baseline, _delete_=True), neck=dict(in_channels=[256, 512, 1024, 2048]))

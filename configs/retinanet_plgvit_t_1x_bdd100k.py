@@ -1,0 +1,3 @@
+_base_ = ['./_base_/retinanet.py', './_base_/bdd100k.py']
+
+model = dict(bbox_head=dict(num_classes=10))

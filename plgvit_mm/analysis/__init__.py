@@ -1,0 +1,1 @@
+"""Looking at models and runs: their cost, their attention and their results."""

@@ -1,0 +1,66 @@
+"""Finding and reading image files, with the result that the training pipeline gets."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ..errors import UserError
+from ..files import replacing
+
+IMAGE_SUFFIXES = frozenset(('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp'))
+MAX_PIXELS = 150_000_000
+_ORIENTATION = 0x0112
+
+
+def is_stray(name: str) -> bool:
+    """What systems and tools leave in folders: ``.DS_Store``, ``._photo.jpg``, ``__MACOSX`` and the like."""
+    return name.startswith('.') or name in ('__MACOSX', '@eaDir', '$RECYCLE.BIN', 'System Volume Information')
+
+
+def files_below(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """The files at any depth that have one of the suffixes, in any case. Linked folders are followed, once."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [n for n in folders if not is_stray(n) and os.path.realpath(os.path.join(parent, n)) not in seen]
+        found += [Path(parent, n) for n in names if not is_stray(n) and os.path.splitext(n)[1].lower() in suffixes]
+    return sorted(found)
+
+
+def open_image(path: str | Path) -> Image.Image:
+    """Open a file, reading no more than its header."""
+    try:
+        image = Image.open(path)
+    except Image.DecompressionBombError:
+        image = None
+    except OSError as error:
+        raise UserError(f'{path}: cannot read the image: {error.strerror or "damaged, or not an image"}.') from error
+    if image is None or image.width * image.height > MAX_PIXELS:
+        raise UserError(f'{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+    return image
+
+
+def image_size(path: str | Path) -> tuple[int, int]:
+    """Height and width as :func:`read_image` gives them, which is after any EXIF rotation."""
+    with open_image(path) as image:
+        # Pillow decodes a whole PNG to look for an EXIF block that the header did not hold.
+        turned = 'exif' in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+        return (image.width, image.height) if turned else (image.height, image.width)
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """Three channels of bytes, in BGR order, as ``LoadImageFromFile`` gives them."""
+    open_image(path).close()
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        raise UserError(f'{path}: cannot read the image: it is truncated or damaged.')
+    return image
+
+
+def write_image(path: str | Path, image: np.ndarray) -> None:
+    with replacing(path) as stream:
+        stream.write(cv2.imencode(Path(path).suffix, image)[1].tobytes())

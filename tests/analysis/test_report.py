@@ -1,0 +1,60 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from plgvit_mm.engine.config import load_config
+from plgvit_mm.engine.recipe import experiment_of, recipe_of
+
+from ..helpers import plgvit, refusal
+
+NAME = 'retinanet_plgvit_t_1x_bdd100k'
+
+
+def report(options=None, scored=None, **trained):
+    run = dict(recipe=recipe_of(load_config(NAME, options)), start_weights='in1k.pth', images=69_853, steps=9) | trained
+    line = dict(experiment=NAME, run=run, step=9, images=10_000, tta=False, metrics={'bdd100k/AP': 32.46}) | (
+        scored or {}
+    )
+    Path('run').mkdir()
+    Path('run/results.jsonl').write_text(json.dumps(line) + '\n{"cut off by a ki')
+    assert plgvit('report', 'run') == 0
+    return Path('report/tables.md').read_text()
+
+
+def test_a_run_on_the_recipe_stands_beside_the_paper():
+    text = report({'model.backbone.with_cp': True, 'train_dataloader.batch_size': 1})
+    assert all(
+        row in text for row in ('## Table 3', '| this run | 32.5 |', '| paper | 33.0 |', '| difference | -0.5 |')
+    )
+    assert 'Off recipe' not in text and 'Started from in1k.pth' in text
+
+
+@pytest.mark.parametrize(
+    'change, note',
+    [
+        (dict(start_weights=None), 'no pretraining'),
+        (dict(images=900), 'trained on other data (900 images, not about 70,000)'),
+        (dict(scored=dict(images=50)), 'scored on other data (50 images, not 10,000)'),
+        (dict(scored=dict(step=4)), 'unfinished (step 4 of 9)'),
+        (dict(scored=dict(run=None)), 'no record of its training'),
+        (dict(options={'train_cfg.max_epochs': 3}), 'a shorter schedule (3, not 12)'),
+        (dict(options={'total_batch_size': 8}), 'batch 8, not 16'),
+        (dict(options={'optim_wrapper.optimizer.lr': 1}), 'another optimiser'),
+        (dict(options={'model.backbone.window_size': 8}), 'another model'),
+    ],
+    ids=str,
+)
+def test_each_departure_is_marked(change, note):
+    assert f'**Off recipe:** {note}.' in report(**change)
+
+
+def test_a_config_belongs_to_the_experiment_that_it_inherits():
+    Path('parent.py').write_text(f"_base_ = 'plgvit_mm::{NAME}.py'")
+    Path('child.py').write_text("_base_ = './parent.py'")
+    Path('stock.py').write_text("_base_ = 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'")
+    assert [experiment_of(load_config(name)) for name in ('child.py', 'stock.py')] == [NAME, None]
+
+
+def test_a_folder_with_no_scores_is_named(capsys):
+    assert 'elsewhere: no results.jsonl' in refusal(capsys, 'report', 'elsewhere')
