@@ -7,6 +7,9 @@ import torch
 import plgvit_mm  # noqa: F401  before any upstream module, as a user's config imports it
 from plgvit_mm.datasets.shapes import draw_dataset
 
+if not torch.cuda.is_available():
+    os.environ['TRITON_INTERPRET'] = '1'
+
 
 @pytest.fixture(scope='session')
 def samples():

@@ -48,7 +48,7 @@ def _parts(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
                     yield f'{name}/{_BACKBONE_PARTS[kind]}', module
 
 
-def _stages(module: nn.Module | None) -> list[nn.Module]:
+def _stages(module: nn.Module | None) -> list[Any]:
     return [] if module is None else list(module) if isinstance(module, nn.ModuleList) else [module]
 
 
@@ -80,7 +80,7 @@ def count(model: nn.Module, shape: tuple[int, int]) -> dict[str, Cost]:
             module.register_forward_pre_hook(lambda *_, n=name: flops.subtract({n: counter.get_total_flops()}))
         )
         handles.append(module.register_forward_hook(lambda *_, n=name: flops.update({n: counter.get_total_flops()})))
-    model.to('meta').eval().requires_grad_(False)
+    model.to('meta').requires_grad_(False).eval()
     channels = next(module.in_channels for module in model.modules() if isinstance(module, nn.Conv2d))
     x = torch.empty(1, channels, *shape, device='meta')
     with counter, torch.no_grad():

@@ -58,7 +58,8 @@ def _departures(result: Mapping[str, Any], row: Row, recipe: Mapping[str, Any]) 
     if (row.dataset == 'ImageNet-1k') == bool(run['start_weights']):
         yield 'not from scratch' if run['start_weights'] else 'no pretraining'
     if (length := run['recipe']['length']) != recipe['length']:
-        yield f'a {"shorter" if length < recipe["length"] else "longer"} schedule ({length:,}, not {recipe["length"]:,})'
+        kind = 'shorter' if length < recipe['length'] else 'longer'
+        yield f'a {kind} schedule ({length:,}, not {recipe["length"]:,})'
     if result['step'] < run['steps']:
         yield f'unfinished (step {result["step"]:,} of {run["steps"]:,})'
     if run['recipe']['batch'] != recipe['batch']:
@@ -75,7 +76,8 @@ def read_run(path: Path, recipe_of: Callable[[str], Mapping[str, Any]]) -> Run:
     with blame(path):
         experiment = results[-1]['experiment']
         latest = {result['tta']: result for result in results if result['experiment'] == experiment}
-        scores, notes = {}, []
+        scores: dict[str, float] = {}
+        notes: list[str] = []
         for tta, result in sorted(latest.items()):
             for key, value in result['metrics'].items():
                 if key in METRICS and value >= 0:  # -1 or NaN: no label bore on it
@@ -84,7 +86,7 @@ def read_run(path: Path, recipe_of: Callable[[str], Mapping[str, Any]]) -> Run:
                 notes += _departures(result, paper_rows()[experiment], recipe_of(experiment))
         start = (results[-1]['run'] or {}).get('start_weights')
     notes = [f'**Off recipe:** {"; ".join(dict.fromkeys(notes))}.'] if notes else []
-    return Run(path.parent, experiment, scores, notes + [f'Started from {Path(start).name}.'] * bool(start))
+    return Run(path.parent, experiment, scores, notes + ([f'Started from {Path(start).name}.'] if start else []))
 
 
 def _line(cells: Sequence[object]) -> str:

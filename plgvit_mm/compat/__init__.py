@@ -16,6 +16,7 @@ _WORKAROUNDS = (
     ('mmcv.ops.focal_loss', 'focal_loss'),
     ('mmpretrain.utils.dependency', 'new_transformers'),
     ('mmdet.evaluation.metrics.coco_metric', 'no_detections'),
+    ('mmdet.structures.mask.structures', 'mask_targets'),
     ('mmdet.models.roi_heads.roi_extractors.single_level_roi_extractor', 'bfloat16_rois'),
 )
 

@@ -30,7 +30,7 @@ class AGARMetric(DetectionMetric):
         self.limits, self.count_threshold = limits, count_threshold
 
     def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
-        metrics = {}
+        metrics: dict[str, float] = {}
         for limit in self.limits:
             figures, by_class = score([plate.best(limit) for plate in results], len(self.classes), limit)
             self.log_classes(f'AP@{limit}', [100 * value for value in by_class])

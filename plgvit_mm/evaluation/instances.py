@@ -59,7 +59,7 @@ class InstanceMetric(DetectionMetric):
         self.with_masks, self.max_dets = 'segm' in self.kinds, max_dets
 
     def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
-        metrics = {}
+        metrics: dict[str, float] = {}
         for kind in self.kinds:
             figures, by_class = score(results, len(self.classes), self.max_dets, kind)
             self.log_classes(f'{kind} AP, at up to {self.max_dets} detections,', by_class)

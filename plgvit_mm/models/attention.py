@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.attention import window_attention
-from ..ops.sampling import patch_sample, resize
+from ..ops.paths import PLAIN, Ops
 from .arch import Design
 from .weights import BIAS_TABLE, fit_bias_table
 
@@ -26,9 +25,10 @@ class WindowAttention(nn.Module):
             nn.Parameter(torch.zeros((2 * window - 1) ** 2, self.heads)) if design.rel_pos_bias else None
         )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         table = self.relative_position_bias_table
-        return self.proj(window_attention(x, self.qkv.weight, self.qkv.bias, table, self.heads, self.window))
+        x = ops.window_attention(x, self.qkv.weight, self.qkv.bias, table, self.heads, self.window)
+        return ops.linear(x, self.proj.weight, self.proj.bias)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
         key = prefix + BIAS_TABLE
@@ -47,9 +47,9 @@ class GlobalAttention(WindowAttention):
         super().__init__(design, stage, design.global_window_size)
         self.pooling = design.pooling
 
-    def forward(self, x: Tensor) -> Tensor:
-        tokens = patch_sample(x, self.window, self.pooling)
-        return resize(super().forward(tokens), x.shape[1], x.shape[2])
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
+        tokens = ops.patch_sample(x, self.window, self.pooling)
+        return ops.resize(super().forward(tokens, ops), x.shape[1], x.shape[2])
 
 
 class PyramidPooling(nn.Module):
@@ -62,9 +62,9 @@ class PyramidPooling(nn.Module):
         self.levels = nn.ModuleList(nn.Linear(dim, dim // 4) for _ in self.BINS)
         self.proj = nn.Linear(dim + len(self.BINS) * (dim // 4), dim)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         pyramid = [
-            resize(F.gelu(level(patch_sample(x, size, 'avg'))), x.shape[1], x.shape[2])
+            ops.resize(F.gelu(level(ops.patch_sample(x, size, 'avg'))), x.shape[1], x.shape[2])
             for size, level in zip(self.BINS, self.levels, strict=True)
         ]
         return self.proj(torch.cat([x, *pyramid], -1))
@@ -83,9 +83,9 @@ class PLGAttention(nn.Module):
             self.global_branch = PyramidPooling(design.branch_dim(stage)) if ppm else GlobalAttention(design, stage)
         self.fuse = None if design.channel_split or local_only else nn.Linear(2 * dim, dim)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         if self.global_branch is None:
-            return self.local_branch(x)
+            return self.local_branch(x, ops)
         near, far = x.chunk(2, -1) if self.fuse is None else (x, x)
-        out = torch.cat([self.local_branch(near), self.global_branch(far)], -1)
+        out = torch.cat([self.local_branch(near, ops), self.global_branch(far, ops)], -1)
         return out if self.fuse is None else self.fuse(out)

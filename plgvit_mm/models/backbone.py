@@ -1,15 +1,18 @@
 """PLG-ViT (Ebert, Stricker and Wasenmüller; Sensors, 2023)."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from mmengine.logging import print_log
+from mmengine.logging import MMLogger, print_log
 from mmengine.model import BaseModule
 from mmengine.model.weight_init import initialize
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
+from ..ops import paths
+from ..ops.sampling import is_being_traced
 from .arch import Design, is_count, require, resolve_arch
 from .attention import WindowAttention
 from .block import Stage
@@ -40,10 +43,16 @@ class PLGViT(BaseModule):
         rel_pos_bias: Whether attention has a relative position bias.
         ffn: ``'ccf'`` (Eq. 3) or ``'mlp'``.
         downsample: ``'conv'`` (Eq. 4) or ``'patch'`` (4×4, then 2×2 patches).
+        impl: How to compute. ``'auto'`` takes the lean PyTorch path, ``'fused'`` the Triton kernels where
+            they can run, and ``'plain'`` the equations as they read. All share one set of weights.
         init_cfg: ``dict(type='Pretrained', checkpoint=...)`` makes :meth:`init_weights` load that file.
+
+    Attributes:
+        path: The path that the latest eager call took: ``'plain'``, ``'lean'`` or ``'fused'``.
     """
 
     is_init: bool
+    path: str | None = None
 
     def __init__(
         self,
@@ -62,6 +71,7 @@ class PLGViT(BaseModule):
         rel_pos_bias: bool = True,
         ffn: str = 'ccf',
         downsample: str = 'conv',
+        impl: str = 'auto',
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -79,6 +89,8 @@ class PLGViT(BaseModule):
         require(is_count(in_channels), 'in_channels', in_channels, 'a positive integer')
         require(frozen_stages in range(-1, 5), 'frozen_stages', frozen_stages, 'from -1 to 4')
         require(0 <= drop_path_rate < 1, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
+        require(impl in paths.IMPLS, 'impl', impl, f'one of {paths.IMPLS}')
+        self.impl = impl
         self.in_channels = in_channels
         self.frozen_stages = frozen_stages
         self.out_indices = _stage_indices(out_indices)
@@ -125,13 +137,23 @@ class PLGViT(BaseModule):
             module.eval()
         return self
 
+    def _ops_for(self, x: Tensor) -> paths.Ops:
+        ops, reason = paths.choose(self.impl, x)
+        if not (is_being_traced() or x.is_meta) and ops.name != self.path:
+            self.path = ops.name
+            logger = 'current' if reason or MMLogger._instance_dict else 'silent'  # outside a run there is no log
+            line = f'PLGViT runs on the {ops.name} path (impl={self.impl!r}){reason and f", since {reason}"}.'
+            print_log(line, logger, logging.WARNING if reason else logging.INFO)
+        return ops
+
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         if not torch.jit.is_tracing() and (x.ndim != 4 or x.shape[1] != self.in_channels):
             raise ValueError(f'PLGViT takes (B, {self.in_channels}, H, W), not {tuple(x.shape)}')
-        x = self.stem(x.permute(0, 2, 3, 1).contiguous())
+        ops = self._ops_for(x)
+        x = self.stem(x.permute(0, 2, 3, 1).contiguous(), ops)
         outs = []
         for index, stage in enumerate(self.stages):
-            x = stage(x)
+            x = stage(x, ops)
             if index in self.out_indices:
                 outs.append(getattr(self, f'norm{index}')(x).permute(0, 3, 1, 2).contiguous())
         return tuple(outs)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ..ops.paths import PLAIN, Ops
+from ..ops.sampling import is_compiling
 from .arch import Design
 from .attention import PLGAttention
 from .downsample import ConvDownsample, PatchDownsample
@@ -29,9 +31,10 @@ class PLGBlock(nn.Module):
         keep = 1 - self.drop_path
         return torch.addcmul(x, branch, x.new_empty(x.shape[0], 1, 1, 1).bernoulli_(keep).div_(keep))
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self._add(x, self.attn(self.norm1(x)))
-        return self._add(x, self.ffn(self.norm2(x)))
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
+        ops = PLAIN if is_compiling() else ops  # for a block that is compiled by itself
+        x = self._add(x, self.attn(ops.layer_norm(x, self.norm1.weight, self.norm1.bias), ops))
+        return self._add(x, self.ffn(ops.layer_norm(x, self.norm2.weight, self.norm2.bias), ops))
 
 
 class Stage(nn.Module):
@@ -47,11 +50,11 @@ class Stage(nn.Module):
             self.downsample = ConvDownsample(dim // 2, dim) if conv else PatchDownsample(dim // 2, dim, 2)
         self.blocks = nn.ModuleList(PLGBlock(design, index, rate) for rate in drop_paths)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         if self.downsample is not None:
-            x = self.downsample(x)
+            x = self.downsample(x, ops)
         # Non-reentrant checkpointing works under DDP, and when the input needs no gradient.
         recompute = self.with_cp and torch.is_grad_enabled()
         for block in self.blocks:
-            x = checkpoint(block, x, use_reentrant=False) if recompute else block(x)
+            x = checkpoint(block, x, ops, use_reentrant=False) if recompute else block(x, ops)
         return x

@@ -3,15 +3,20 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.norm import layer_norm
+from ..ops.paths import PLAIN, Ops
+
 
 class SqueezeExcite(nn.Module):
+    """Gives each channel of an image its gate."""
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.fc1 = nn.Linear(dim, dim // 4, bias=False)
         self.fc2 = nn.Linear(dim // 4, dim, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.fc2(F.gelu(self.fc1(x.mean((1, 2), keepdim=True)))).sigmoid()
+        return self.fc2(F.gelu(self.fc1(x.mean((1, 2), keepdim=True)))).sigmoid()
 
 
 def _convolve(conv: nn.Conv2d, x: Tensor) -> Tensor:
@@ -29,9 +34,10 @@ class ConvDownsample(nn.Module):
         self.reduction = nn.Conv2d(dim, out_dim, 3, stride=2, padding=1, bias=False)
         self.norm = nn.LayerNorm(out_dim)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + _convolve(self.pwconv, self.se(F.gelu(_convolve(self.dwconv, x))))
-        return self.norm(_convolve(self.reduction, x))
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
+        branch = F.gelu(_convolve(self.dwconv, x))
+        x = ops.gated_residual(x, branch, self.se(branch), self.pwconv.weight)
+        return layer_norm(_convolve(self.reduction, x), self.norm.weight, self.norm.bias)
 
 
 class ConvStem(nn.Module):
@@ -42,8 +48,8 @@ class ConvStem(nn.Module):
         self.conv = nn.Conv2d(in_channels, dim, 3, stride=2, padding=1)
         self.downsample = ConvDownsample(dim, dim)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.downsample(_convolve(self.conv, x))
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
+        return self.downsample(_convolve(self.conv, x), ops)
 
 
 class PatchDownsample(nn.Module):
@@ -55,6 +61,7 @@ class PatchDownsample(nn.Module):
         self.proj = nn.Conv2d(dim, out_dim, patch, stride=patch)
         self.norm = nn.LayerNorm(out_dim)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         # The convolution drops what is left over, so this pads to whole patches at any size.
-        return self.norm(_convolve(self.proj, F.pad(x, (0, 0, 0, self.patch - 1, 0, self.patch - 1))))
+        x = _convolve(self.proj, F.pad(x, (0, 0, 0, self.patch - 1, 0, self.patch - 1)))
+        return layer_norm(x, self.norm.weight, self.norm.bias)

@@ -3,7 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.ffn import FFNWeights, ccf_ffn
+from ..ops.ffn import FFNWeights
+from ..ops.paths import PLAIN, Ops
 
 EXPANSION = 4
 
@@ -20,9 +21,9 @@ class CCFFFN(nn.Module):
         self.norm2 = nn.LayerNorm(hidden)
         self.fc2 = nn.Linear(hidden, dim)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         layers = (self.fc1, self.norm1, self.dwconv, self.norm2, self.fc2)
-        return ccf_ffn(x, FFNWeights._make(p for layer in layers for p in (layer.weight, layer.bias)))
+        return ops.ccf_ffn(x, FFNWeights._make([p for layer in layers for p in (layer.weight, layer.bias)]))
 
 
 class MLP(nn.Module):
@@ -33,5 +34,5 @@ class MLP(nn.Module):
         self.fc1 = nn.Linear(dim, EXPANSION * dim)
         self.fc2 = nn.Linear(EXPANSION * dim, dim)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(F.gelu(self.fc1(x)))
+    def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
+        return ops.linear(F.gelu(ops.linear(x, self.fc1.weight, self.fc1.bias)), self.fc2.weight, self.fc2.bias)

@@ -1,7 +1,12 @@
 """Multi-head attention inside square windows, with a relative position bias (Eq. 2)."""
 
+from collections.abc import Callable
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from .sampling import is_compiling
 
 
 def position_bias(table: Tensor, window: int) -> Tensor:
@@ -31,7 +36,9 @@ def merge(windows: Tensor, window: int, height: int, width: int) -> Tensor:
     rows, columns = (height + window - 1) // window, (width + window - 1) // window
     channels = windows.shape[-1]
     x = windows.reshape(-1, rows, columns, window, window, channels).transpose(2, 3)
-    return x.reshape(-1, rows * window, columns * window, channels)[:, :height, :width]
+    x = x.reshape(-1, rows * window, columns * window, channels)[:, :height, :width]
+    # Otherwise the compiler makes one graph for sizes that need padding and another for those that do not.
+    return x.clone(memory_format=torch.contiguous_format) if is_compiling() else x
 
 
 def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
@@ -42,11 +49,19 @@ def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
     return out.transpose(1, 2).reshape(windows, tokens, channels // 3)
 
 
-def window_attention(x: Tensor, weight: Tensor, bias: Tensor, table: Tensor | None, heads: int, window: int) -> Tensor:
+def window_attention(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    table: Tensor | None,
+    heads: int,
+    window: int,
+    linear: Callable[..., Tensor] = F.linear,
+) -> Tensor:
     """Project ``(B, H, W, C)`` to queries, keys and values, and attend within windows.
 
     Padding is not masked, as in Swin: a padded token is the projection's bias.
     """
-    qkv = F.linear(partition(x, window), weight, bias)
+    qkv = linear(partition(x, window).unsqueeze(0), weight, bias).squeeze(0)
     out = attend(qkv, None if table is None else position_bias(table, window), heads)
     return merge(out, window, x.shape[1], x.shape[2])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor
 
-EPS = 1e-5  # of every LayerNorm in the model
+from .norm import layer_norm
 
 
 class FFNWeights(NamedTuple):
@@ -19,10 +19,6 @@ class FFNWeights(NamedTuple):
     norm2_bias: Tensor
     fc2_weight: Tensor
     fc2_bias: Tensor
-
-
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.layer_norm(x, weight.shape, weight, bias, EPS)
 
 
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

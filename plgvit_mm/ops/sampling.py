@@ -7,11 +7,18 @@ from torch import Tensor
 from . import separable
 
 
+def is_compiling() -> bool:
+    return hasattr(torch.compiler, 'is_compiling') and torch.compiler.is_compiling()
+
+
+def is_being_traced() -> bool:
+    return is_compiling() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()
+
+
 def _needs_separable(x: Tensor) -> bool:
-    if x.is_meta:  # operations are being counted
-        return False
-    # PyTorch's adaptive pooling and resize have no deterministic CUDA backward, and ONNX has no adaptive pooling.
-    return torch.are_deterministic_algorithms_enabled() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()
+    """PyTorch's adaptive pooling has no deterministic CUDA backward, no ONNX form, and recompiles for each size."""
+    counting = x.is_meta
+    return not counting and (is_being_traced() or torch.are_deterministic_algorithms_enabled())
 
 
 def patch_sample(x: Tensor, size: int, pooling: str) -> Tensor:

@@ -9,7 +9,7 @@ from ..helpers import narrow, plgvit
 
 def test_parts_add_up_beside_the_papers_figure(capsys):
     assert plgvit('flops', 'mask_rcnn_plgvit_t_3x') == 0
-    rows = {line[:26].rstrip(): line[26:].split() for line in capsys.readouterr().out.splitlines()[3:]}
+    rows = {line[:26].rstrip(): line[26:].split() for line in capsys.readouterr().out.split('GMACs\n')[-1].splitlines()}
     assert rows.pop('reported by the paper') == ['46.3', '250']
     total = float(rows.pop('total')[1])
     assert abs(sum(float(row[1]) for name, row in rows.items() if name[0] != ' ') - total) < 0.03
@@ -24,7 +24,8 @@ def test_a_changed_model_gets_no_paper_figure(capsys):
 def test_the_count_is_the_same_on_every_path():
     wanted = count(narrow(), (100, 130))['total']
     torch.use_deterministic_algorithms(True)
-    assert count(narrow(with_cp=True), (100, 130))['total'] == wanted
+    for impl in ('auto', 'plain', 'fused'):
+        assert count(narrow(with_cp=True, impl=impl), (100, 130))['total'] == wanted
 
 
 def test_figure_5(capsys):

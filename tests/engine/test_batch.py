@@ -1,4 +1,5 @@
 import pytest
+import torch
 from torch.testing import assert_close
 
 from plgvit_mm.engine.batch import plan_batch
@@ -70,3 +71,12 @@ def test_checkpointing_and_freezing_work_under_ddp():
         after['backbone.stages.1.downsample.dwconv.weight']
     )
     assert before['backbone.stem.conv.weight'].equal(after['backbone.stem.conv.weight'])
+
+
+@pytest.mark.skipif(torch.__version__ < '2.4', reason='no fused optimiser on the CPU')
+def test_the_fused_optimiser_takes_the_same_steps():
+    adamw = "optim_wrapper = dict(optimizer=dict(type='AdamW', lr=1e-3, eps=1e-4))"
+    for name, fused in (('looped', False), ('fused', True)):
+        assert plgvit('train', *toy_run(name, f'optim_wrapper.optimizer.fused={fused}', extra=adamw)) == 0
+    torch.testing.assert_close(state_of('fused/epoch_2.pth'), state_of('looped/epoch_2.pth'))
+    assert "PLGViT runs on the lean path (impl='auto')" in log_of('fused')

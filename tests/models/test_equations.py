@@ -38,8 +38,9 @@ class Naive(torch.nn.Module):
     ],
     ids=str,
 )
-def test_values_and_gradients_follow_the_equations(options):
-    model = scrambled(narrow(**options)).double()
+@pytest.mark.parametrize('impl', ['plain', 'auto'])
+def test_values_and_gradients_follow_the_equations(options, impl):
+    model = scrambled(narrow(**options, impl=impl)).double()
     x = torch.randn(2, 3, 61, 43, dtype=torch.float64, requires_grad=True)
     outs, grads = gradients(model, x)
     input_grad, x.grad = x.grad, None

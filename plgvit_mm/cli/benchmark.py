@@ -1,0 +1,52 @@
+"""Time PLG-ViT's compute paths beside Swin and ConvNeXt, in turns, on this hardware."""
+
+import argparse
+import json
+
+from ..errors import UserError
+from .options import add_device, positive, side
+
+WORK = ('infer', 'infer-batch', 'train', 'detector', 'scaling')
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--work', nargs='+', choices=WORK, default=WORK, help='what to time (default: all)')
+    add_device(parser)
+    parser.add_argument('--shape', type=side, nargs=2, metavar=('H', 'W'), help="in place of each work's own size")
+    parser.add_argument('--batch-size', type=positive, metavar='N', help='goes with --shape (default: 1)')
+    parser.add_argument('--rounds', type=positive, metavar='N', help='timings of each (default: 20, or 5 on a CPU)')
+    parser.add_argument(
+        '--compile', action=argparse.BooleanOptionalAction, help='add rows with compiled blocks (default: on a GPU)'
+    )
+    parser.add_argument('--cuda-graphs', action='store_true', help='add rows that replay inference as a CUDA graph')
+    parser.add_argument('--json', metavar='FILE', help='also save the results')
+
+
+def run(args: argparse.Namespace) -> None:
+    import torch
+
+    from ..engine.predict import choose_device
+    from ..files import write_text
+    from ..speed import benchmark
+    from ..speed.timing import hardware
+
+    device = choose_device(args.device)
+    gpu = device.type == 'cuda'
+    if args.rounds == 1:
+        raise UserError('--rounds must be at least 2, to give a spread.')
+    if args.batch_size and not args.shape:
+        raise UserError('--batch-size needs --shape.')
+    if args.cuda_graphs and not gpu:
+        raise UserError('--cuda-graphs needs a GPU.')
+    if gpu:
+        torch.cuda.set_device(device)
+    shape = args.shape and (args.batch_size or 1, *args.shape)
+    compiled = gpu if args.compile is None else args.compile
+    settings = benchmark.Settings(device, args.rounds or (20 if gpu else 5), shape, compiled, args.cuda_graphs)
+    print(f"{hardware(device)}\nMedians of {settings.rounds} rounds. Ratios are to a table's first row.", flush=True)
+    results = []
+    for work in args.work:
+        results.append(benchmark.run(work, settings))
+        print(f'\n{benchmark.table(results[-1])}', flush=True)
+        if args.json:
+            write_text(args.json, json.dumps(dict(hardware=hardware(device), results=results), indent=1))

@@ -1,0 +1,33 @@
+"""Check that the lean and fused paths give the plain path's values and gradients on this hardware."""
+
+import argparse
+
+from ..errors import UserError
+from .options import add_device
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('--impl', nargs='+', choices=('auto', 'fused'), default=('auto', 'fused'), help='default: both')
+    add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import torch
+
+    from ..engine.predict import choose_device
+    from ..ops.paths import obstacle
+    from ..speed.agreement import checks
+    from ..speed.timing import hardware
+
+    device = choose_device(args.device)
+    if 'fused' in args.impl and (reason := obstacle(torch.empty(1, 3, 1, 1, device=device))):
+        raise UserError(f'cannot check the fused path on {device}: {reason}. --impl auto checks the lean path alone.')
+    print(f'{hardware(device)}\n\n{"":<40}{"error":>10}{"limit":>10}')
+    failed = 0
+    for impl in args.impl:
+        for check in checks(impl, device):
+            failed += not check.passed
+            verdict = 'ok' if check.passed else 'FAILED'
+            print(f'{f"{impl}: {check.name}":<40}{check.error:>10.1e}{check.limit:>10.1e}  {verdict}', flush=True)
+    print(f"\n{failed} checks failed. Use impl='plain' on this hardware." if failed else '\nThe paths agree.')
+    return int(failed > 0)

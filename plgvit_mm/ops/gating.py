@@ -1,0 +1,16 @@
+"""The end of a downsampling block's residual branch (Eq. 4): scale the channels, mix them, and add."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def gated_residual(x: Tensor, branch: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
+    """Maps are ``(B, H, W, C)``, the gate is ``(B, 1, 1, C)``, and the weight a 1×1 convolution's."""
+    return x + F.conv2d((branch * gate).permute(0, 3, 1, 2), weight).permute(0, 2, 3, 1)
+
+
+def gate_in_weights(x: Tensor, branch: Tensor, gate: Tensor, weight: Tensor) -> Tensor:
+    """The same in one product, with the gate folded into a copy of the weights for each image."""
+    weights = gate.flatten(1)[:, :, None] * weight.flatten(1).t()
+    return torch.baddbmm(x.flatten(1, 2), branch.flatten(1, 2), weights).view(x.shape)

@@ -1,0 +1,94 @@
+"""Three ways to compute the same function from the same weights, and the choice among them."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import attention, ffn, ffn_lean, gating, linear, norm, sampling, sampling_lean
+
+IMPLS = ('auto', 'plain', 'fused')
+
+
+class Ops(NamedTuple):
+    name: str
+    layer_norm: Callable[..., Tensor]
+    linear: Callable[..., Tensor]
+    window_attention: Callable[..., Tensor]
+    patch_sample: Callable[..., Tensor]
+    resize: Callable[..., Tensor]
+    ccf_ffn: Callable[..., Tensor]
+    gated_residual: Callable[..., Tensor]
+
+
+PLAIN = Ops(
+    'plain',
+    norm.layer_norm,
+    F.linear,
+    attention.window_attention,
+    sampling.patch_sample,
+    sampling.resize,
+    ffn.ccf_ffn,
+    gating.gated_residual,
+)
+LEAN = Ops(
+    'lean',
+    norm.layer_norm_for_products,
+    linear.linear,
+    partial(attention.window_attention, linear=linear.linear),
+    sampling_lean.patch_sample,
+    sampling_lean.resize,
+    ffn_lean.ccf_ffn,
+    gating.gate_in_weights,
+)
+
+
+@cache
+def fused_ops() -> Ops:
+    from . import attention_triton, ffn_triton, norm_triton, pooling_triton, resize_triton
+
+    return LEAN._replace(
+        name='fused',
+        layer_norm=norm_triton.layer_norm,
+        window_attention=attention_triton.window_attention,
+        patch_sample=pooling_triton.patch_sample,
+        resize=resize_triton.resize,
+        ccf_ffn=ffn_triton.ccf_ffn,
+    )
+
+
+@cache
+def _obstacle_on(device: torch.device) -> str | None:
+    if find_spec('triton') is None or torch.__version__ < '2.8':
+        return 'the kernels need PyTorch 2.8 or later, with its Triton'
+    import triton
+
+    if triton.knobs.runtime.interpret:
+        return None
+    if device.type != 'cuda' or torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
+        return 'the kernels need an NVIDIA GPU, Ampere or later'
+    return None
+
+
+def obstacle(x: Tensor) -> str | None:
+    """Why the kernels cannot take a batch of ``(B, C, H, W)`` images, if they cannot."""
+    if x.dtype == torch.float64:
+        return 'the kernels do not compute in float64'
+    if x.numel() // x.shape[1] >= 2**32:
+        return 'the kernels count pixels in 32 bits'
+    return _obstacle_on(x.device)
+
+
+def choose(impl: str, x: Tensor) -> tuple[Ops, str]:
+    """The operations for a batch of images, and the reason if they are not the ones asked for."""
+    if impl == 'plain':
+        return PLAIN, ''
+    if sampling.is_being_traced() or x.device.type not in ('cpu', 'cuda') or not len(x):
+        return PLAIN, 'the others serve eager runs on CPUs and CUDA only'
+    if impl == 'auto':
+        return LEAN, ''
+    return (LEAN, reason) if (reason := obstacle(x)) else (fused_ops(), '')

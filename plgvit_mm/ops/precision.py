@@ -1,0 +1,16 @@
+"""The type that products are computed in."""
+
+import torch
+from torch import Tensor
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """What a linear layer would make of ``x``: autocast's type where that is on, otherwise its own."""
+    if x.dtype == torch.float64:
+        return x.dtype
+    if torch.__version__ >= '2.4':
+        kind = x.device.type
+        return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+    if x.is_cuda:
+        return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else x.dtype
+    return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else x.dtype

@@ -1,0 +1,59 @@
+import pytest
+import torch
+from torch.testing import assert_close
+
+from plgvit_mm import PLGViT
+
+from ..helpers import gradients, python, scrambled
+
+SHALLOW = dict(embed_dims=16, depths=(1, 1, 1, 1), head_dim=8)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='there `plgvit verify` does this')
+@pytest.mark.parametrize('options', [dict(with_cp=True, drop_path_rate=0.3), dict(global_branch='ppm', ffn='mlp')])
+def test_the_fused_model_is_the_plain_model(options):
+    pytest.importorskip('triton', minversion='3.4')
+    results = []
+    for impl in ('plain', 'fused'):
+        torch.manual_seed(0)
+        model = scrambled(PLGViT(SHALLOW, global_window_size=2, out_indices=(0, 1), impl=impl, **options))
+        results.append(gradients(model, torch.randn(1, 3, 33, 45)))
+        assert model.path == impl
+    assert_close(*results, atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason='needs a machine with no GPU')
+def test_kernels_that_cannot_run_are_reported_and_replaced():
+    code = "import torch, plgvit_mm; m = plgvit_mm.PLGViT(impl='fused'); m(torch.ones(1, 3, 32, 32)); print(m.path)"
+    output = python(code, TRITON_INTERPRET='0')
+    assert "runs on the lean path (impl='fused'), since the kernels need" in output and output.endswith('lean\n')
+
+
+def saved_bytes(model, x):
+    storages = {}
+
+    def note(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        model(x)
+    return sum(storages.values())
+
+
+def test_the_lean_path_saves_little_for_the_backward_pass():
+    x, arch = torch.randn(1, 3, 448, 448), dict(embed_dims=64, depths=(2, 1, 1, 1))
+    lean, plain = (saved_bytes(PLGViT(arch, impl=impl), x) for impl in ('auto', 'plain'))
+    assert lean < 0.55 * plain
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < '2.8', reason='dynamic shapes are incomplete')
+def test_compiling_gives_one_graph_and_few_of_them_for_ten_sizes():
+    graphs = []
+    model = scrambled(PLGViT(SHALLOW))
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=lambda graph, _: graphs.append(1) or graph)
+    for step in range(10):
+        x = torch.randn(2, 3, 480 + 32 * step, 800 - 27 * step)
+        assert_close(compiled(x), model(x), atol=1e-3, rtol=1e-3)
+    assert len(graphs) <= 3

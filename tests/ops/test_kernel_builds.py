@@ -1,0 +1,28 @@
+import json
+import sys
+
+import pytest
+
+from ..helpers import shell
+
+pytest.importorskip('triton', minversion='3.4')
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    'capability, dtype, arch, stage',
+    [
+        (80, 'float16', 'tiny', 0),
+        (80, 'bfloat16', 'base', 3),
+        (80, 'float32', 'small', 1),
+        (90, 'bfloat16', 'small', 0),
+        (90, 'float16', 'base', 2),
+        (90, 'float32', 'tiny', 3),
+    ],
+)
+def test_kernels_compile_for_ampere_and_hopper_once_for_all_sizes(capability, dtype, arch, stage, tmp_path):
+    command = sys.executable, '-m', 'tests.ops.compile_kernels', capability, dtype, arch, stage
+    first, *later = json.loads(shell(*command, TRITON_INTERPRET='0', TRITON_CACHE_DIR=str(tmp_path)).splitlines()[-1])
+    assert len({name for name, _, _ in first}) == (7 if stage == 3 else 11)
+    assert all(size > 0 and shared <= 99 * 1024 for _, size, shared in first)  # the least that an Ampere GPU has
+    assert later == [[]] * 4

@@ -1,0 +1,37 @@
+import pytest
+import torch
+
+from plgvit_mm.ops import ffn_lean, sampling_lean
+from plgvit_mm.ops.paths import LEAN, PLAIN
+
+from .cases import assert_agrees, attention_arguments, ffn_weights, half_of_a_map
+
+DTYPES = [torch.float32, *([torch.bfloat16, torch.float16] if torch.__version__ >= '2.3' else [])]
+
+
+@pytest.mark.parametrize('dtype', DTYPES, ids=str)
+@pytest.mark.parametrize('shape', [(2, 53, 9, 8), (7, 5, 3, 8), (1, 47, 1, 8), (2, 120, 130, 8)], ids=str)
+def test_ffn_whole_and_in_bands(shape, dtype, monkeypatch):
+    monkeypatch.setattr(ffn_lean, 'BAND', 1)
+    assert_agrees(LEAN.ccf_ffn, PLAIN.ccf_ffn, (torch.randn(shape), ffn_weights(shape[3])), dtype)
+
+
+def test_attention_on_a_map_large_enough_for_onednn():
+    assert_agrees(LEAN.window_attention, PLAIN.window_attention, attention_arguments(2, 19, 23, 2, 24, 7))
+
+
+@pytest.mark.parametrize('dtype', DTYPES, ids=str)
+@pytest.mark.parametrize('height, width', [(37, 50), (5, 14), (15, 9)])
+def test_the_sampling_that_gpus_take(height, width, dtype):
+    for pooling in ('max', 'avg', 'max+avg'):
+        arguments = half_of_a_map(2, height, width, 6), 14, pooling
+        assert_agrees(sampling_lean.pool_by_products, PLAIN.patch_sample, arguments, dtype)
+    assert_agrees(sampling_lean.resize_by_products, PLAIN.resize, (torch.randn(2, 14, 14, 6), height, width), dtype)
+
+
+def test_matrices_made_for_inference_serve_training():
+    x = torch.randn(1, 5, 5, 2, requires_grad=True)
+    with torch.inference_mode():
+        sampling_lean.resize_by_products(x, 41, 43)
+    sampling_lean.resize_by_products(x, 41, 43).sum().backward()
+    assert x.grad.sum().item() == pytest.approx(41 * 43 * 2)
