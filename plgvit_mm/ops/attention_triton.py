@@ -75,19 +75,19 @@ def _forward(
     first, head, tile = tl.program_id(0) * steps, tl.program_id(1), tl.program_id(2)
     live = tl.arange(0, BLOCK)[None, :] < C // HEADS
     c = head * (C // HEADS) + tl.arange(0, BLOCK)[None, :]
-    first_bias = _bias(TABLE, tile, 0, WINDOW, HEADS)
+    only_bias = _bias(TABLE, tile, 0, WINDOW, HEADS)  # a window of one tile keeps it in registers
     for window in range(first, tl.minimum(first + steps, windows)):
         pixel, inside = _pixels(window, tile, height, width, WINDOW)
         q = _tokens(QKV, PAD, pixel, inside, c, live, C)
         peak = tl.full((TILE, 1), float('-inf'), tl.float32)
         total = tl.zeros((TILE, 1), tl.float32)
         out = tl.zeros((TILE, BLOCK), tl.float32)
-        for key_tile in tl.static_range(TILES):
+        for key_tile in range(TILES):
             key_pixel, key_inside = _pixels(window, key_tile, height, width, WINDOW)
             k = _tokens(QKV, PAD, key_pixel, key_inside, C + c, live, C)
             v = _tokens(QKV, PAD, key_pixel, key_inside, 2 * C + c, live, C)
             scores = tl.dot(q, tl.trans(k), input_precision=PRECISION) * SCALE
-            scores += first_bias if key_tile == 0 else _bias(TABLE, tile, key_tile, WINDOW, HEADS)
+            scores += only_bias if TILES == 1 else _bias(TABLE, tile, key_tile, WINDOW, HEADS)
             higher = tl.maximum(peak, tl.max(scores, 1)[:, None])
             fade, p = tl.exp(peak - higher), tl.exp(scores - higher)
             total = total * fade + tl.sum(p, 1)[:, None]
@@ -209,7 +209,8 @@ class Attention(torch.autograd.Function):
         out = qkv.new_empty(batch, height, width, channels // 3)
         lse = qkv.new_empty(batch, height, width, heads, dtype=torch.float32)
         tensors = qkv, pad, table, out, lse
-        launch(_forward, (programs, heads, constants['TILES']), *tensors, windows, height, width, steps, **constants)
+        grid, warps = (programs, heads, constants['TILES']), 8 if qkv.dtype == torch.float32 else 4
+        launch(_forward, grid, *tensors, windows, height, width, steps, num_warps=warps, **constants)
         ctx.save_for_backward(*tensors)
         return out
 
