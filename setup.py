@@ -31,9 +31,11 @@ setup(
         'mmpretrain==1.2.0',
         'pycocotools',
         'safetensors',
+        'tqdm',
         'ftfy',  # mmseg imports these two without declaring them
         'regex',
         'setuptools<81',  # MMEngine finds `mmdet::` configs with pkg_resources
     ],
+    extras_require={'export': ['onnx', 'onnxruntime'], 'benchmark': ['timm']},
     entry_points={'console_scripts': ['plgvit = plgvit_mm.cli:main']},
 )

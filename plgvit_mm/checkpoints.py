@@ -107,3 +107,10 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: str | Path) -> None:
     torch.save(checkpoint, buffer)
     with replacing(path) as stream:
         stream.write(buffer.getbuffer())
+
+
+def write_safetensors(weights: Mapping[str, torch.Tensor], path: str | Path) -> None:
+    from safetensors.torch import save
+
+    with replacing(path) as stream:
+        stream.write(save({key: value.contiguous() for key, value in weights.items()}, dict(format='pt')))

@@ -26,3 +26,20 @@ def some(items: Iterable[object], limit: int = 3) -> str:
     names = [str(item) for item in items]
     rest = f' and {len(names) - limit} more' if len(names) > limit else ''
     return ', '.join(names[:limit]) + rest
+
+
+def class_mismatch(configured: Iterable[str], labelled: Iterable[str]) -> str:
+    return (
+        "The config's classes are not those of the labels.\n"
+        f'  In the labels: {some(map(repr, labelled), 30)}\n'
+        f'  In the config: {some(map(repr, configured), 30)}\n'
+        'Mend the names in metainfo=dict(classes=...), or let `plgvit init` write the config.'
+    )
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(f"{error.name} is not installed. It comes with: pip install 'plgvit-mm[{extra}]'") from error

@@ -52,3 +52,8 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
 def write_text(path: str | Path, text: str) -> None:
     with replacing(path) as stream:
         stream.write(text.encode())
+
+
+def inert(source: str) -> str:
+    """Python source that MMEngine reads as written. It fills in ``{{ ... }}`` anywhere in a config, in strings too."""
+    return source.replace('{{', r'{\x7b')

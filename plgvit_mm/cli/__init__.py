@@ -14,7 +14,10 @@ from collections.abc import Sequence
 from ..version import __version__
 from .failures import explain
 
-COMMANDS = ('demo', 'train', 'test', 'report', 'flops', 'gradcam', 'benchmark', 'verify', 'score-bdd100k', 'configs')
+COMMANDS = (
+    *('demo', 'init', 'check', 'train', 'test', 'infer', 'export'),
+    *('report', 'flops', 'gradcam', 'benchmark', 'verify', 'score-bdd100k', 'configs'),
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

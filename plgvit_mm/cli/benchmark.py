@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 
 from ..errors import UserError
 from .options import add_device, positive, side
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # the profiler that counts the CPU's memory announces each use
     import torch
 
     from ..engine.predict import choose_device

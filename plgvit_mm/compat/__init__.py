@@ -15,6 +15,8 @@ _WORKAROUNDS = (
     ('mmcv.ops.roi_align', 'roi_align'),
     ('mmcv.ops.focal_loss', 'focal_loss'),
     ('mmpretrain.utils.dependency', 'new_transformers'),
+    ('mmdet.datasets.api_wrappers.coco_api', 'category_order'),
+    ('mmdet.evaluation.metrics.coco_metric', 'classwise_order'),
     ('mmdet.evaluation.metrics.coco_metric', 'no_detections'),
     ('mmdet.structures.mask.structures', 'mask_targets'),
     ('mmdet.models.roi_heads.roi_extractors.single_level_roi_extractor', 'bfloat16_rois'),

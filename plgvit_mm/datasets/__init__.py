@@ -2,5 +2,19 @@
 
 from .agar import AGARDataset
 from .bdd100k import BDD100KDetDataset
+from .class_folders import ClassFolderDataset
+from .coco_json import COCOJsonDataset
+from .masks import LoadIndexMask, MaskFolderDataset
+from .voc import VOCFolderDataset
+from .yolo import YOLOFolderDataset
 
-__all__ = ['AGARDataset', 'BDD100KDetDataset']
+__all__ = [
+    'AGARDataset',
+    'BDD100KDetDataset',
+    'COCOJsonDataset',
+    'ClassFolderDataset',
+    'LoadIndexMask',
+    'MaskFolderDataset',
+    'VOCFolderDataset',
+    'YOLOFolderDataset',
+]

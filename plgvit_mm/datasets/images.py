@@ -12,6 +12,7 @@ from ..errors import UserError
 from ..files import replacing
 
 IMAGE_SUFFIXES = frozenset(('.jpg', '.jpeg', '.png', '.bmp', '.tif', '.tiff', '.webp'))
+UNREAD_SUFFIXES = frozenset(('.heic', '.heif', '.avif', '.gif', '.dcm'))  # images too, so their absence is reported
 MAX_PIXELS = 150_000_000
 _ORIENTATION = 0x0112
 
@@ -44,12 +45,22 @@ def open_image(path: str | Path) -> Image.Image:
     return image
 
 
+def _orientation(image: Image.Image) -> int:
+    # Pillow decodes a whole PNG to look for an EXIF block that the header did not hold.
+    tag = image.getexif().get(_ORIENTATION) if 'exif' in image.info else 1
+    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
+
+
+def orientation(path: str | Path) -> int:
+    """The EXIF tag: 1 is upright, and from 5 on the picture is stored on its side."""
+    with open_image(path) as image:
+        return _orientation(image)
+
+
 def image_size(path: str | Path) -> tuple[int, int]:
     """Height and width as :func:`read_image` gives them, which is after any EXIF rotation."""
     with open_image(path) as image:
-        # Pillow decodes a whole PNG to look for an EXIF block that the header did not hold.
-        turned = 'exif' in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-        return (image.width, image.height) if turned else (image.height, image.width)
+        return (image.width, image.height) if _orientation(image) > 4 else (image.height, image.width)
 
 
 def read_image(path: str | Path) -> np.ndarray:

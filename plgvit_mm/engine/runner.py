@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.device import get_device
-from mmengine.dist import is_distributed
+from mmengine.dist import is_distributed, is_main_process
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import EpochBasedTrainLoop, Runner
@@ -19,6 +19,7 @@ from ..checkpoints import FORMAT
 from ..compat import cpu_distributed
 from ..compat.cpu_amp import CpuAmpOptimWrapper
 from ..errors import UserError, blame
+from ..files import inert, write_text
 from ..models import PLGViT
 from . import weights
 from .batch import BatchPlan, check_pooled_batch_norm, plan_batch, step_in_passes
@@ -26,6 +27,7 @@ from .config import pretrained_cfg
 from .guards import FiniteLossHook, PrecisionHook
 from .layout import check_layout
 from .loops import resuming_loop
+from .preflight import check_data
 from .record import RecordHook
 from .saving import SafeCheckpointHook, latest_checkpoint, restore_histories, saving_safely
 from .stopping import SaveOnTermHook, shield_worker
@@ -87,8 +89,12 @@ class PLGViTRunner(Runner):
     def dump_config(self) -> None:
         """Never over the config that is being run, and never over a training run's copy when only testing."""
         target = Path(self.work_dir, Path(self.cfg.filename or 'unnamed').name)
-        if not target.exists() or (self._train_loop is not None and not target.samefile(self.cfg.filename)):
+        if target.exists() and (self._train_loop is None or target.samefile(self.cfg.filename)):
+            return
+        if target.suffix != '.py':
             super().dump_config()
+        elif is_main_process():
+            write_text(target, inert(self.cfg.pretty_text))
 
     @staticmethod
     def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader[Any]:
@@ -133,6 +139,7 @@ class PLGViTRunner(Runner):
         whole_batches = not isinstance(self.train_loop, EpochBasedTrainLoop) or loader.drop_last
         last_batch = 0 if whole_batches else len(loader.sampler) % self.plan.share
         check_pooled_batch_norm(self.model, self.plan, last_batch)
+        check_data(self)
         stop = SaveOnTermHook()
         for hook in (FiniteLossHook(), PrecisionHook(), RecordHook(), stop):
             self.register_hook(hook)

@@ -1,0 +1,1 @@
+"""Finding what would spoil a run in any config's data, for ``plgvit check`` and for the start of training."""

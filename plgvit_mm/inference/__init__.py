@@ -1,0 +1,1 @@
+"""``plgvit infer``: images and videos in, pictures and JSON lines out."""
