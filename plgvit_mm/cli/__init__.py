@@ -15,7 +15,7 @@ from ..version import __version__
 from .failures import explain
 
 COMMANDS = (
-    *('demo', 'init', 'check', 'train', 'test', 'infer', 'export'),
+    *('demo', 'init', 'check', 'train', 'test', 'infer', 'export', 'distill'),
     *('report', 'flops', 'gradcam', 'benchmark', 'verify', 'score-bdd100k', 'configs'),
 )
 

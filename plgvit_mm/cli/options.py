@@ -34,8 +34,7 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a GPU if there is one)')
 
 
-def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
-    parser.add_argument('config', help='a config file, or the name of a shipped one')
+def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--cfg-options',
         nargs='+',
@@ -43,12 +42,24 @@ def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
         metavar='KEY=VALUE',
         help='override config keys, as in train_cfg.max_epochs=1 or model.backbone.out_indices="(1,2,3)"',
     )
+
+
+def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
+    parser.add_argument('config', help='a config file, or the name of a shipped one')
+    add_cfg_options(parser)
     if data:
         parser.add_argument('--data-root', metavar='DIR', help="the dataset's folder; also moves the evaluator's paths")
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--work-dir', metavar='DIR', help='for logs and checkpoints (default: work_dirs/CONFIG)')
+def add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--resume', nargs='?', const='auto', metavar='FILE', help="continue from FILE, or the work folder's latest"
+    )
+    parser.add_argument('--amp', action='store_true', help='mixed precision: float16 on GPUs, bfloat16 on CPUs')
+
+
+def add_run(parser: argparse.ArgumentParser, work_dir: str = 'work_dirs/CONFIG') -> None:
+    parser.add_argument('--work-dir', metavar='DIR', help=f'for logs and checkpoints (default: {work_dir})')
     parser.add_argument(
         '--launcher',
         choices=('none', 'pytorch', 'slurm', 'mpi'),

@@ -3,35 +3,25 @@
 import argparse
 
 from ..errors import UserError
-from .options import add_config, add_run, config_from
+from .options import add_config, add_run, add_training, config_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, data=True)
     add_run(parser)
     parser.add_argument('--pretrained', metavar='FILE', help="the backbone's starting weights")
-    parser.add_argument(
-        '--resume', nargs='?', const='auto', metavar='FILE', help="continue from FILE, or the work folder's latest"
-    )
-    parser.add_argument('--amp', action='store_true', help='mixed precision: float16 on GPUs, bfloat16 on CPUs')
+    add_training(parser)
     parser.add_argument('--auto-scale-lr', action='store_true', help='scale the learning rate with the total batch')
     parser.add_argument('--no-validate', action='store_true', help='do not evaluate during training')
 
 
 def run(args: argparse.Namespace) -> None:
     from ..engine import api
-    from ..engine.config import set_amp, set_pretrained
-    from ..engine.saving import latest_checkpoint
+    from ..engine.config import set_amp, set_pretrained, set_resume
 
     cfg = config_from(args)
     if args.resume:
-        cfg.resume = True
-        if args.resume != 'auto':
-            cfg.load_from = args.resume
-        elif latest_checkpoint(cfg.work_dir):
-            cfg.load_from = None
-        elif cfg.get('load_from'):  # nothing to resume yet, so start as the config says
-            cfg.resume = False
+        set_resume(cfg, args.resume)
     if args.pretrained:
         set_pretrained(cfg, args.pretrained)
     if args.amp:

@@ -5,6 +5,7 @@ from .bdd100k import BDD100KDetDataset
 from .class_folders import ClassFolderDataset
 from .coco_json import COCOJsonDataset
 from .masks import LoadIndexMask, MaskFolderDataset
+from .unlabelled import ImageFolderDataset
 from .voc import VOCFolderDataset
 from .yolo import YOLOFolderDataset
 
@@ -13,6 +14,7 @@ __all__ = [
     'BDD100KDetDataset',
     'COCOJsonDataset',
     'ClassFolderDataset',
+    'ImageFolderDataset',
     'LoadIndexMask',
     'MaskFolderDataset',
     'VOCFolderDataset',

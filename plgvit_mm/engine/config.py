@@ -8,6 +8,7 @@ from mmengine.config import Config, ConfigDict
 
 from ..errors import UserError, blame
 from ..shipped import find_config
+from .saving import latest_checkpoint
 
 TASKS = {'mmdet': 'detection', 'mmseg': 'segmentation', 'mmpretrain': 'classification'}
 SPLITS = ('train', 'val', 'test')
@@ -105,6 +106,17 @@ def pretrained_cfg(cfg: Config) -> ConfigDict | None:
 
 def set_work_dir(cfg: Config, work_dir: str | None) -> None:
     cfg.work_dir = work_dir or cfg.get('work_dir') or str(Path('work_dirs', Path(cfg.filename).stem))
+
+
+def set_resume(cfg: Config, source: str) -> None:
+    """``source`` is a checkpoint, or ``'auto'`` for the latest in the work folder."""
+    cfg.resume = True
+    if source != 'auto':
+        cfg.load_from = source
+    elif latest_checkpoint(cfg.work_dir):
+        cfg.load_from = None
+    elif cfg.get('load_from'):  # nothing to resume yet, so start as the config says
+        cfg.resume = False
 
 
 def set_amp(cfg: Config) -> None:

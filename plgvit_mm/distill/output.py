@@ -1,0 +1,75 @@
+"""The file that a distillation run is for."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.registry import HOOKS
+
+from ..checkpoints import FORMAT, plain, write_checkpoint
+from ..errors import UserError
+from ..version import __version__
+
+
+def check_writable(out: Path) -> None:
+    """Before the run, not after it."""
+    if out.suffix.lower() not in ('.pth', '.pt') or out.is_dir():
+        raise UserError(f'{out}: the weights need a file name that ends in .pth.')
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise UserError(f'{out}: cannot write there: {error.strerror}.') from error
+
+
+def _distiller(runner: Any) -> Any:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@HOOKS.register_module()
+class BackboneOutputHook(Hook):
+    """At the end, write the backbone alone, with its teacher and settings in ``meta['plgvit']['distilled']``.
+
+    Args:
+        out: The file. By default it is ``backbone.pth`` in the work folder.
+    """
+
+    def __init__(self, out: str | None = None) -> None:
+        self.out = out
+
+    def _path(self, runner: Any) -> Path:
+        return Path(self.out).expanduser() if self.out else Path(runner.work_dir, 'backbone.pth')
+
+    def before_run(self, runner: Any) -> None:
+        check_writable(self._path(runner))
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint['meta']['teacher'] = _distiller(runner).teacher.name
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        name = _distiller(runner).teacher.name
+        if (saved := checkpoint.get('meta', {}).get('teacher', name)) != name:
+            raise UserError(f'{runner.work_dir}: that run learns from {saved}. It cannot go on with {name}.')
+
+    def after_train(self, runner: Any) -> None:
+        if not is_main_process():
+            return
+        model, cfg = _distiller(runner), runner.cfg
+        record = dict(
+            teacher=model.teacher.name,
+            revision=model.teacher.revision,
+            backbone=cfg.model.backbone,
+            images=len(runner.train_dataloader.dataset),
+            steps=runner.iter,
+            batch_size=cfg.get('total_batch_size'),
+            seed=runner.seed,
+            version=__version__,
+            config=cfg.pretty_text,
+        )
+        weights = {key: value.cpu() for key, value in model.backbone.state_dict().items()}
+        meta = dict(plgvit=dict(format=FORMAT, distilled=plain(record)))
+        write_checkpoint(dict(state_dict=weights, meta=meta), path := self._path(runner))
+        runner.logger.info(f'Wrote the backbone to {path}. Fine-tune it with --pretrained.')
