@@ -16,7 +16,7 @@ from .failures import explain
 
 COMMANDS = (
     *('demo', 'init', 'check', 'train', 'test', 'infer', 'export', 'distill'),
-    *('report', 'flops', 'gradcam', 'benchmark', 'verify', 'score-bdd100k', 'configs'),
+    *('report', 'flops', 'gradcam', 'benchmark', 'verify', 'study', 'score-bdd100k', 'configs'),
 )
 
 

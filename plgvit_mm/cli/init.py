@@ -79,7 +79,8 @@ def run(args: argparse.Namespace) -> None:
     print(
         f'Chose\n  model   {chosen.model}, PLG-ViT {chosen.arch}, for {chosen.task} (--task, --model, --size)\n'
         f'  images  {chosen.image_size} pixels, of typically {found.size[1]}×{found.size[0]} (--image-size)\n'
-        f'  length  {chosen.epochs} epochs at {chosen.batch} images a step: {chosen.steps:,} steps (--epochs, --batch-size)'
+        f'  length  {chosen.epochs} epochs at {chosen.batch} images a step: {chosen.steps:,} steps '
+        '(--epochs, --batch-size)'
     )
     for note in (*found.notes, *chosen.notes):
         print(f'Note: {note}')

@@ -117,7 +117,8 @@ def _model(found: Survey, plan: Plan) -> dict[str, Any]:
         return dict(model=dict(head=classes, train_cfg=None), data_preprocessor=classes, val_evaluator=dict(topk=1))
     if plan.task == 'segmentation':
         crop = dict(size=_crop(found, plan))
-        return dict(model=dict(data_preprocessor=crop, decode_head=classes, auxiliary_head=classes))
+        heads = dict(decode_head=classes, auxiliary_head=classes)
+        return dict(model=dict(data_preprocessor=crop, **heads), val_evaluator=_step('IoUMetric'))
     heads = dict(bbox_head=classes, **(dict(mask_head=classes) if plan.task == 'instances' else {}))
     model: dict[str, Any] = heads if plan.model == 'retinanet' else dict(roi_head=heads)
     metric = dict(_delete_=True, type='InstanceMetric', metric=['bbox', 'segm'] if len(heads) > 1 else 'bbox')

@@ -1,0 +1,116 @@
+"""The comparison of starting weights on three small sets. Every run is a ``plgvit`` command that a user could type."""
+
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import UserError
+from ..files import read_json, read_text, write_text
+
+ARMS = dict(
+    scratch='PLG-ViT from scratch',
+    distilled='PLG-ViT distilled',
+    swin='Swin from scratch',
+    longer='PLG-ViT from scratch, longer',
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One set's budget. ``longer_steps`` take about as long as distilling and fine-tuning together."""
+
+    metric: str
+    percent: float  # the metric's factor to per cent
+    steps: int
+    longer_steps: int
+    distill_steps: int
+    distill_batch: int
+    crop: int
+    images: str
+    only: str | None = None
+
+
+TRIALS = dict(
+    bccd=Trial('coco/bbox_mAP_50', 100, 600, 1600, 600, 8, 128, 'JPEGImages', 'ImageSets/Main/train.txt'),
+    camvid=Trial('mIoU', 1, 1200, 2800, 1000, 8, 128, 'train'),
+    eurosat5=Trial('accuracy/top1', 1, 800, 1600, 500, 16, 64, 'train'),
+)
+
+
+def _run_once(command: Sequence[object], folder: Path) -> None:
+    """Run a command on one thread, unless ``folder`` shows that it has finished before."""
+    words = [str(word) for word in (*command, '--work-dir', folder)]
+    done, log = folder / 'done.json', folder / 'log.txt'
+    if done.exists():
+        if read_json(done)['command'] != words:
+            raise UserError(f'{folder}: it holds a run with other settings. Give another --work-dir.')
+        return
+    print(f'plgvit {shlex.join(words)}', flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    with log.open('w') as stream:
+        environment = dict(os.environ, OMP_NUM_THREADS='1', MKL_NUM_THREADS='1')
+        program = [sys.executable, '-m', 'plgvit_mm', *words]
+        child = subprocess.Popen(program, stdout=stream, stderr=stream, env=environment)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise UserError(f'{log}: the run failed. Its last lines:\n' + '\n'.join(read_text(log).splitlines()[-12:]))
+    write_text(done, json.dumps(dict(command=words, cpu_seconds=round(usage.ru_utime + usage.ru_stime, 1))))
+
+
+@dataclass(frozen=True)
+class Study:
+    """``budget`` multiplies every number of steps. ``flags`` go to every training run."""
+
+    data: Path
+    work_dir: Path
+    budget: float = 1.0
+    flags: Sequence[str] = ()
+
+    def _folder(self, name: str, arm: str, seed: int) -> Path:
+        return self.work_dir / name / f'{arm}_{seed}'
+
+    def _steps(self, steps: int) -> int:
+        return max(3, round(steps * self.budget))
+
+    def _distill(self, name: str, seed: int) -> Path:
+        trial, root, folder = TRIALS[name], self.data / name, self._folder(name, 'distilled', seed) / 'distill'
+        command: list[object] = ['distill', root / trial.images, '--out', folder / 'backbone.pth', '--force']
+        command += ['--backbone-of', f'quick/{name}', '--steps', self._steps(trial.distill_steps)]
+        command += ['--batch-size', trial.distill_batch, '--image-size', trial.crop, *self.flags]
+        command += ['--only', root / trial.only] if trial.only else []
+        _run_once([*command, '--cfg-options', f'randomness.seed={seed}', 'train_dataloader.num_workers=0'], folder)
+        return folder / 'backbone.pth'
+
+    def run(self, name: str, arm: str, seed: int) -> None:
+        """Train, then score the last checkpoint on the set's last split."""
+        trial, folder = TRIALS[name], self._folder(name, arm, seed)
+        config, data = f'quick/{name}{"_swin" * (arm == "swin")}', ('--data-root', self.data / name)
+        steps = self._steps(trial.longer_steps if arm == 'longer' else trial.steps)
+        start = ('--pretrained', self._distill(name, seed)) if arm == 'distilled' else ()
+        options = ('--cfg-options', f'randomness.seed={seed}', f'train_cfg.max_iters={steps}')
+        _run_once(['train', config, *data, '--no-validate', *start, *self.flags, *options], folder / 'train')
+        _run_once(['test', config, folder / 'train' / f'iter_{steps}.pth', *data], folder / 'test')
+
+    def _outcome(self, name: str, arm: str, seed: int) -> tuple[float, float]:
+        folder, trial = self._folder(name, arm, seed), TRIALS[name]
+        metrics = json.loads(read_text(folder / 'test' / 'results.jsonl').splitlines()[-1])['metrics']
+        stages = ('distill', 'train') if arm == 'distilled' else ('train',)
+        seconds = sum(read_json(folder / stage / 'done.json')['cpu_seconds'] for stage in stages)
+        return metrics[trial.metric] * trial.percent, seconds
+
+    def table(self, names: Sequence[str], seeds: int) -> str:
+        lines = ['| Set | Start | Mean ± s.d. (%) | Each seed | CPU s a seed |', '|---|---|---|---|---|']
+        for name in names:
+            for arm, title in ARMS.items():
+                scores, seconds = zip(*(self._outcome(name, arm, seed) for seed in range(seeds)), strict=True)
+                mean = f'{statistics.mean(scores):.1f}' + (f' ± {statistics.stdev(scores):.1f}' if seeds > 1 else '')
+                each = ', '.join(f'{score:.1f}' for score in scores)
+                lines.append(f'| {name} | {title} | {mean} | {each} | {statistics.mean(seconds):.0f} |')
+        return '\n'.join(lines)

@@ -1,0 +1,88 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from plgvit_mm.engine.config import load_config
+from plgvit_mm.engine.predict import Predictor
+
+from ..helpers import ROOT, log_of, plgvit, refusal, state_of
+from . import folders
+
+onnxruntime = pytest.importorskip('onnxruntime')
+
+
+def exported(config, checkpoint, *flags):
+    assert plgvit('export', config, checkpoint, '--out', 'model.onnx', *flags) == 0
+    return onnxruntime.InferenceSession('model.onnx')
+
+
+def test_the_backbone_takes_any_size(trained):
+    config, checkpoint = trained('faster_rcnn')
+    session = exported(config, checkpoint, '--backbone')
+    backbone = Predictor(load_config(config), str(checkpoint), 'cpu').model.backbone
+    sizes = np.random.default_rng(0).integers(32, 300, (6, 2)).tolist()
+    for size in [(32, 32), (224, 224), (56, 448), *sizes]:
+        x = torch.randn(2, 3, *size)
+        for found, wanted in zip(session.run(None, dict(input=x.numpy())), backbone(x), strict=True):
+            np.testing.assert_allclose(found, wanted.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize('name', ['classifier', 'upernet', 'retinanet', 'faster_rcnn', 'mask_rcnn'])
+def test_the_whole_model_predicts_what_infer_does(trained, name):
+    config, checkpoint = trained(name)
+    folders.photo(Path('photo.png'), 4)
+    image = cv2.imread('photo.png')
+    if name == 'classifier':
+        image = cv2.resize(image, (96, 96))  # so that the test pipeline leaves it alone, as it does the others
+    session = exported(config, checkpoint, '--image', 'photo.png')
+    assert json.loads(session.get_modelmeta().custom_metadata_map['classes']) == list(folders.CLASSES)
+    found = session.run(None, dict(image=image[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32)))
+    wanted = Predictor(load_config(config), str(checkpoint), 'cpu')(image)
+    if name == 'classifier':
+        np.testing.assert_allclose(found[0][0], wanted.pred_score, atol=1e-5)
+    elif name == 'upernet':
+        np.testing.assert_allclose(found[0][0], wanted.seg_logits.data, atol=1e-4)
+        assert (found[1][0] == wanted.pred_sem_seg.data[0].numpy()).mean() > 0.999
+    else:
+        objects = wanted.pred_instances
+        assert len(objects) > 3
+        np.testing.assert_allclose(found[1], objects.scores, atol=1e-5)
+        assert np.abs(found[0][:, None] - objects.bboxes.numpy()).max(2).min(1).max() < 0.01
+
+
+def test_the_manuals_example_finds_the_boxes_of_a_larger_photo(trained):
+    config, checkpoint = trained('faster_rcnn')
+    shutil.copy(checkpoint, 'best.pth')
+    assert plgvit('export', config, 'best.pth') == 0
+    folders.photo(Path('photo.jpg'), 4)
+    cv2.imwrite('photo.jpg', cv2.resize(cv2.imread('photo.jpg'), (192, 128)))
+    examples = re.findall(r'```python\n(.*?)```', (ROOT / 'docs/deploy.md').read_text(), re.DOTALL)
+    exec(next(code for code in examples if 'onnxruntime' in code), names := {})
+    wanted = Predictor(load_config(config), 'best.pth', 'cpu')(cv2.imread('photo.jpg')).pred_instances
+    assert np.abs(names['boxes'][:, None] - wanted.bboxes.numpy()).max(2).min(1).max() < 0.05
+
+
+def test_a_graph_that_differs_is_not_written(trained, capsys, monkeypatch):
+    from plgvit_mm.export.graphs import ClassifierGraph
+
+    forward = ClassifierGraph.forward
+    monkeypatch.setattr(ClassifierGraph, 'forward', lambda self, image: forward(self, image.flip(1) * 0.5))
+    assert 'differ from PyTorch' in refusal(capsys, 'export', *trained('classifier'), '--out', 'model.onnx')
+    assert not Path('model.onnx').exists()
+
+
+def test_safetensors_start_another_task(trained):
+    config, checkpoint = trained('upernet')
+    assert plgvit('export', config, checkpoint, '--out', 'backbone.safetensors') == 0
+    frozen = ['--cfg-options', 'optim_wrapper.optimizer.lr=0.0']
+    detector = trained('faster_rcnn')[0]
+    assert plgvit('train', detector, '--pretrained', 'backbone.safetensors', '--work-dir', 'next', *frozen) == 0
+    assert re.search(r'Loaded (\d+)/\1 backbone tensors', log_of('next'))
+    after = state_of('next/epoch_1.pth')
+    assert all(torch.equal(after[key], value) for key, value in state_of(checkpoint).items() if 'backbone' in key)
