@@ -51,5 +51,5 @@ test_dataloader = dict(
 )
 val_evaluator = test_evaluator = dict(type='InstanceMetric')
 
-train_cfg = dict(by_epoch=False, max_iters=1000, val_interval=1000)
+train_cfg = dict(by_epoch=False, max_iters=600, val_interval=600)
 val_cfg = test_cfg = dict()

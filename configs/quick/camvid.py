@@ -43,5 +43,5 @@ test_dataloader = dict(
 val_evaluator = test_evaluator = dict(type='IoUMetric')
 
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
-train_cfg = dict(by_epoch=False, max_iters=1000, val_interval=1000)
+train_cfg = dict(by_epoch=False, max_iters=1200, val_interval=1200)
 val_cfg = test_cfg = dict()

@@ -39,5 +39,5 @@ val_dataloader = test_dataloader = dict(
 )
 val_evaluator = test_evaluator = dict(type='Accuracy')
 
-train_cfg = dict(by_epoch=False, max_iters=1000, val_interval=1000)
+train_cfg = dict(by_epoch=False, max_iters=800, val_interval=800)
 val_cfg = test_cfg = dict()

@@ -110,7 +110,7 @@ class DetectorGraph(Graph):
         # One box more, since runtimes differ on layers that get an empty batch.
         boxes, labels = torch.cat([boxes, torch.tensor([[0.0, 0, 8, 8]])]), F.pad(labels, (0, 1))
         logits = rois.mask_head(_roi_features(rois.mask_roi_extractor or rois.bbox_roi_extractor, levels, boxes))
-        own = (labels * (not rois.mask_head.class_agnostic))[:, None, None, None].expand_as(logits[:, :1])
+        own = (labels * int(not rois.mask_head.class_agnostic))[:, None, None, None].expand_as(logits[:, :1])
         return logits.gather(1, own)[:, 0].sigmoid()[:-1]
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:

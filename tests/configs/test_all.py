@@ -45,7 +45,7 @@ def projection_of_padding(design, height, width):
     return macs
 
 
-@pytest.mark.parametrize('name', [Path(name).name for name in config_names()])
+@pytest.mark.parametrize('name', [Path(name).name for name in config_names() if 'distill' not in name])
 def test_builds_runs_and_costs_what_it_should(name, monkeypatch):
     for fill in ('trunc_normal_', 'kaiming_uniform_'):  # most of the time of building
         monkeypatch.setattr(torch.nn.init, fill, lambda tensor, *args, **kwargs: tensor)

@@ -125,6 +125,7 @@ def test_perfect_predictions_score_one_though_validation_numbers_its_classes_oth
         labels['categories'].reverse()
         for entry in labels['annotations']:
             entry['category_id'] = 4 - entry['category_id']
+            entry['id'] += stock  # CocoMetric, through pycocotools, never matches an annotation whose id is 0
 
     edit_json(initialised('coco') / 'annotations/val.json', renumber)
     if stock:
