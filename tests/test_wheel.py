@@ -1,5 +1,7 @@
 """A plain `pip install` of the wheel into a new environment, used from outside the checkout."""
 
+import glob
+import json
 import re
 import shutil
 import sys
@@ -23,6 +25,7 @@ def installed(tmp_path_factory):
         return shell(folder / 'env/bin' / program, *args, PYTHONPATH='', **kwargs)
 
     run('pip', 'install', *folder.glob('*.whl'))
+    run.wheel = next(folder.glob('*.whl'))
     yield run
     shutil.rmtree(folder)
 
@@ -60,3 +63,28 @@ import plgvit_mm, mmdet.registry as a, mmseg.registry as b, mmpretrain.registry 
 print(plgvit_mm.__file__, [scope.MODELS.build(dict(type='PLGViT')).out_channels[0] for scope in (a, b, c)])
 """
     assert installed('python', '-c', code).endswith('site-packages/plgvit_mm/__init__.py [64, 64, 64]\n')
+
+
+@pytest.mark.parametrize(
+    'name, flags, photos',
+    [
+        ('bccd', [], 'JPEGImages/BloodImage_0000*'),
+        ('camvid', ['--ignore-value', 11], 'test/0001TP_008*'),
+        ('eurosat5', [], 'val/River'),
+        ('coco_tiny', [], 'val2017/0000000*'),
+    ],
+)
+def test_the_tutorial_works_as_written(installed, samples, name, flags, photos):
+    installed('pip', 'install', f'{installed.wheel}[export]')
+    tutorial = (ROOT / 'docs/tutorial.md').read_text()
+    short = re.search('`(--epochs 1 .*?)`', tutorial)[1].split()
+    places = dict(DATA=str(samples / name), PHOTOS=str(samples / name / photos))
+    for line in re.search(r'```sh\n(.*?)```', tutorial, re.DOTALL)[1].splitlines():
+        words = [places.get(word, word) for word in line.split()]
+        words = [match for word in words for match in (glob.glob(word) if '*' in word else [word])]
+        output = installed(*words, *([*short, *flags] if words[1] == 'init' else []))
+    assert output.count('ONNX Runtime against PyTorch') == 2 and Path('my.onnx').stat().st_size > 100e6
+    assert metrics_of('work_dirs/my')
+    records = [json.loads(line) for line in Path('predictions/predictions.jsonl').read_text().splitlines()]
+    assert records and all(Path('predictions', record['picture']).exists() for record in records)
+    shutil.rmtree('work_dirs')  # over a gigabyte
