@@ -29,7 +29,7 @@ class Canvas:
     def __init__(self, image: np.ndarray, classes: Sequence[str], sides: tuple[int, int] = (320, 4096)) -> None:
         long = max(image.shape[:2])
         self.scale = min(max(long, sides[0]), sides[1]) / long
-        self.size = tuple(max(1, round(side * self.scale)) for side in image.shape[1::-1])
+        self.size = [max(1, round(side * self.scale)) for side in image.shape[1::-1]]
         self.image = Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).resize(self.size)
         self.classes, self.colours = classes, [tuple(colour) for colour in default_palette(len(classes))]
         self.font = _font(max(11, max(self.size) // 55))

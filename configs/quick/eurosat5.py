@@ -39,5 +39,6 @@ val_dataloader = test_dataloader = dict(
 )
 val_evaluator = test_evaluator = dict(type='Accuracy')
 
+optim_wrapper = dict(optimizer=dict(lr=5e-4))
 train_cfg = dict(by_epoch=False, max_iters=800, val_interval=800)
 val_cfg = test_cfg = dict()

@@ -54,7 +54,7 @@ def _check(item: Item, classes: int, decode: bool, found: Contents) -> None:
     path = item['img_path']
     size, tag = read_image(path).shape[:2] if decode else image_size(path), orientation(path)
     found.digest = hashlib.sha256(Path(path).read_bytes()).digest()
-    labelled = (item['height'], item['width']) if item.get('height') else None
+    labelled: tuple[int, ...] | None = (item['height'], item['width']) if item.get('height') else None
     if item.get('seg_map_path') and 'instances' not in item:
         labelled = _check_mask(item, classes, found)
     if labelled and labelled != size:

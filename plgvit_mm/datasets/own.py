@@ -128,7 +128,7 @@ class OwnBoxDataset(OwnDataset, BoxDataset):
     def load_data_list(self) -> list[Item]:
         items, labels, loaded = self.read(), self.labels, []
         for index, item in enumerate(self.take_share(items)):
-            instances, left_out = [], []
+            instances, left_out = list[Item](), list[Item]()
             for box in item['instances']:
                 if box['category'] in self.skip_classes:
                     continue

@@ -39,7 +39,7 @@ def _trace(graph: Graph, size: tuple[int, int], dynamic: bool) -> onnx.ModelProt
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter('ignore')  # about what it may have frozen, which the check at other sizes settles
-        names = dict(input_names=[first], output_names=outputs, dynamic_axes=axes)
+        names: dict[str, Any] = dict(input_names=[first], output_names=outputs, dynamic_axes=axes)
         torch.onnx.export(graph.eval(), (x,), buffer, opset_version=OPSET, **names, **tracer)
     return onnx.load_from_string(buffer.getvalue())
 

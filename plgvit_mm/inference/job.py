@@ -26,7 +26,7 @@ def find_inputs(sources: Sequence[Path], out_dir: Path) -> dict[Path, Path]:
     outputs = [(out_dir / name).resolve() for name in _FOLDERS]
     if (there := [path for path in outputs if path.exists()]) and not (out_dir / RESULTS).exists():
         raise UserError(f'{there[0]}: plgvit infer did not write this, and will not replace it. Change --out-dir.')
-    names = {}
+    names: dict[Path, Path] = {}
     for source in sources:
         if not source.exists():
             raise UserError(f'{source}: no such file or folder.')

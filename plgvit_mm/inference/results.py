@@ -55,5 +55,5 @@ def predict(predictor: Predictor, image: np.ndarray, threshold: float) -> Result
     # The mask gets the values of the masks that the model was trained on.
     values = np.array(predictor.meta.get('mask_values') or range(len(predictor.classes)))
     counts = np.bincount(labels.ravel())
-    regions = [_named(predictor, n, value=int(values[n]), pixels=int(counts[n])) for n in counts.nonzero()[0]]
+    regions = [_named(predictor, n, value=int(values[n]), pixels=int(counts[n])) for n in counts.nonzero()[0].tolist()]
     return Result(dict(size, regions=regions), canvas.bgr(), values.astype(np.min_scalar_type(values.max()))[labels])

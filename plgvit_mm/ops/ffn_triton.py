@@ -99,8 +99,8 @@ def _depthwise_backward(
         for tap in tl.static_range(9):
             near = _neighbour(DMIXED + at, y, x, inside, height, width, 1 - tap // 3, 1 - tap % 3, C)
             da += near * vector(TAPS + tap * C + c, live)
-            updated += (sums[tap] + near * a,)
-        sums = updated
+            updated += (sums[tap] + near * a,)  # type: ignore[assignment]
+        sums = updated  # type: ignore[assignment]
         tl.store(DA + at, da, inside)
     for tap in tl.static_range(9):
         tl.store(SUMS + (tl.program_id(0).to(tl.int64) * C + c) * 9 + tap, tl.sum(sums[tap], 0), live)

@@ -107,7 +107,7 @@ def _backward(
     tl.store(sums + 2 * C, tl.sum(dx_sum, 0), live)
 
 
-def tiling(channels: int) -> dict[str, int]:
+def tiling(channels: int) -> dict[str, Any]:
     """Whole pixels, and 16 values a thread."""
     block = power_of_two(channels)
     rows = max(1, 2048 // block)

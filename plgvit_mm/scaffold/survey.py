@@ -108,7 +108,7 @@ def survey(
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(f'{source}: the class {repeated[0]!r} is named twice.')
 
-    everything, unlabelled, classes = [], set(), {}
+    everything, unlabelled, classes = [], set(), dict[str, None]()
     for split, datasets in found.splits.items():
         for arguments in datasets:
             settings = dict(data_root=str(tree.root), metainfo=dict(classes=names), lazy_init=True)

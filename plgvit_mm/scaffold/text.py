@@ -93,7 +93,7 @@ def _data(found: Survey, plan: Plan) -> dict[str, Any]:
     shared |= dict(ignore_values=tuple(found.ignore_values)) if plan.task == 'segmentation' else {}
 
     def dataset(split: str) -> dict[str, Any]:
-        use = dict(pipeline=Name('train_pipeline')) if split == 'train' else dict(pipeline=Name('test_pipeline'))
+        use: dict[str, Any] = dict(pipeline=Name('train_pipeline' if split == 'train' else 'test_pipeline'))
         use |= {} if split == 'train' else dict(test_mode=True)
         parts = [{**shared, **arguments, **use} for arguments in found.splits[split]]
         return dict(_delete_=True, **(parts[0] if len(parts) == 1 else _step('ConcatDataset', datasets=parts)))

@@ -69,7 +69,11 @@ def _as_cuda_graph(run: Job) -> Job:
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
         run()
-    return lambda: (run, graph.replay())  # the graph reads the weights that `run` keeps alive
+
+    def replay(owner: object = run) -> None:  # the graph reads the weights that `run` keeps alive
+        graph.replay()
+
+    return replay
 
 
 def jobs(images: Tensor, training: bool, compiled: bool, graphs: bool) -> dict[str, Job]:
