@@ -65,10 +65,15 @@ def image_size(path: str | Path) -> tuple[int, int]:
 
 def read_image(path: str | Path) -> np.ndarray:
     """Three channels of bytes, in BGR order, as ``LoadImageFromFile`` gives them."""
-    open_image(path).close()
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    if image is None:
-        raise UserError(f'{path}: cannot read the image: it is truncated or damaged.')
+    damaged = UserError(f'{path}: cannot read the image: it is truncated or damaged.')
+    with open_image(path) as header:
+        if header.draft(None, (1, 1)):  # a JPEG, decoded at an eighth: OpenCV 4 fills a truncated one with grey
+            try:
+                header.load()
+            except OSError as error:
+                raise damaged from error
+    if (image := cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)) is None:
+        raise damaged
     return image
 
 

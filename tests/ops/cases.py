@@ -1,5 +1,7 @@
 """Arguments for each hot operation, and its values and gradients on any path."""
 
+from contextlib import nullcontext
+
 import torch
 
 from plgvit_mm.ops.ffn import FFNWeights
@@ -36,7 +38,7 @@ def run(function, arguments, dtype, weight_dtype):
             leaves.append(value.requires_grad_())
         return value
 
-    with torch.autocast(DEVICE, dtype, enabled=dtype.itemsize == 2):
+    with torch.autocast(DEVICE, dtype) if dtype.itemsize == 2 else nullcontext():
         given = leaf(arguments[0], dtype), *map(leaf, arguments[1:])
         out = function(*given)
         with torch.no_grad():
