@@ -82,7 +82,7 @@ class Study:
     def _distill(self, name: str, seed: int) -> Path:
         trial, root, folder = TRIALS[name], self.data / name, self._folder(name, 'distilled', seed) / 'distill'
         command: list[object] = ['distill', root / trial.images, '--out', folder / 'backbone.pth', '--force']
-        command += ['--backbone-of', f'quick/{name}', '--steps', self._steps(trial.distill_steps)]
+        command += ['--backbone-of', f'narrow_plgvit_{name}', '--steps', self._steps(trial.distill_steps)]
         command += ['--batch-size', trial.distill_batch, '--image-size', trial.crop, *self.flags]
         command += ['--only', root / trial.only] if trial.only else []
         _run_once([*command, '--cfg-options', f'randomness.seed={seed}', 'train_dataloader.num_workers=0'], folder)
@@ -91,7 +91,7 @@ class Study:
     def run(self, name: str, arm: str, seed: int) -> None:
         """Train, then score the last checkpoint on the set's last split."""
         trial, folder = TRIALS[name], self._folder(name, arm, seed)
-        config, data = f'quick/{name}{"_swin" * (arm == "swin")}', ('--data-root', self.data / name)
+        config, data = f'narrow_{"swin" if arm == "swin" else "plgvit"}_{name}', ('--data-root', self.data / name)
         steps = self._steps(trial.longer_steps if arm == 'longer' else trial.steps)
         start = ('--pretrained', self._distill(name, seed)) if arm == 'distilled' else ()
         options = ('--cfg-options', f'randomness.seed={seed}', f'train_cfg.max_iters={steps}')

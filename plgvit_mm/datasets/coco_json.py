@@ -38,6 +38,13 @@ def _box(entry: Mapping[str, Any], mask: Any, height: int, width: int) -> list[f
     return [x, y, x + box_width, y + box_height]
 
 
+def _name(category: Any) -> str:
+    name = '' if category['name'] is None else composed(str(category['name'])).strip()
+    if not name:
+        raise BadRecord(f'the one with the id {category["id"]!r} has no name')
+    return name
+
+
 @DATASETS.register_module()
 class COCOJsonDataset(OwnBoxDataset):
     """``ann_file`` holds the labels, and ``data_prefix['img']`` the images, at any depth."""
@@ -68,7 +75,7 @@ class COCOJsonDataset(OwnBoxDataset):
             images, entries, categories = (list(content[key]) for key in ('images', 'annotations', 'categories'))
         with record(self.ann_file, 'categories'):
             categories.sort(key=lambda category: str(category['id']).zfill(20))
-            self._names = {str(category['id']): composed(str(category['name'])) for category in categories}
+            self._names = {str(category['id']): _name(category) for category in categories}
             self._parents = {c.get('supercategory') for c in categories if c.get('supercategory') != c['name']}
             if len(self._names) < len(categories):
                 raise BadRecord('an id is repeated')

@@ -65,6 +65,13 @@ def test_class_names_stay_text(layout):
     assert plgvit('check', 'my.py') == 0 and not Path('ran').exists()
 
 
+def test_spaces_around_a_name_make_no_new_class():
+    folders.coco(Path('data'))
+    put(Path('data/annotations/val.json'), json.dumps(folders.coco_labels(SPLITS['val'], (' cat', 'dog ', 'eel'))))
+    assert plgvit('init', 'data', '--out', 'my.py') == 0
+    assert_reads('coco')
+
+
 def test_a_roboflow_export():
     for split, folder in dict(train='train', val='valid').items():
         labels = folders.coco_labels(SPLITS[split])
@@ -146,6 +153,7 @@ def test_nothing_is_overwritten_unasked(capsys):
     'layout, file, content, cause',
     [
         ('coco', 'annotations/train.json', '{"images": [', 'JSON'),
+        ('coco', 'annotations/train.json', json.dumps(folders.coco_labels(range(6), ('a', None, 'b'))), 'no name'),
         ('voc', 'Annotations/1.xml', '<annotation><object>', 'XML'),
         ('voc', 'Annotations/1.xml', '<annotation><object><name>cat</name></object></annotation>', 'xmin'),
         ('yolo', 'labels/train/1.txt', '0 40 20 10 10\n', 'fraction'),

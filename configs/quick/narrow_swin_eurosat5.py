@@ -1,4 +1,4 @@
-_base_ = './eurosat5.py'
+_base_ = './narrow_plgvit_eurosat5.py'
 
 # MMPreTrain's Swin, since its neck refuses the list that MMDetection's returns.
 arch = dict(embed_dims=32, depths=(2, 2, 2, 2), num_heads=(2, 4, 8, 16))
