@@ -117,8 +117,8 @@ def test_an_export_with_no_split_holds_some_images_out(labels_at, images_at, nam
 def test_every_head_gets_the_classes(layout, flags, heads):
     initialised(layout, *flags, **(dict(outlines=True) if layout == 'coco' else {}))
     model = build_model(load_config('my.py'))
-    sizes = [part.num_classes for name, part in model.named_modules() if name.endswith('head') and name[0] != 'r']
-    sizes += [head.num_classes for name, head in model.named_modules() if name.endswith(('.bbox_head', '.mask_head'))]
+    parts = dict(model.named_modules())
+    sizes = [parts[name].num_classes for name in parts.keys() - {'rpn_head', 'roi_head'} if name.endswith('head')]
     assert sizes == [3] * heads
     assert model.backbone.design.embed_dims == (96 if 'small' in flags else 64)
 
