@@ -66,7 +66,11 @@ class Teacher:
     @property
     def revision(self) -> str | None:
         """The hub's commit, or ``None`` for a local folder."""
-        return getattr(self.model.config, '_commit_hash', None)
+        from transformers.utils import cached_file
+
+        if Path(self.name).expanduser().is_dir():
+            return None
+        return Path(str(cached_file(self.name, 'config.json', local_files_only=True))).parent.name
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> list[Tensor]:
