@@ -38,7 +38,7 @@ class Trial:
 
 TRIALS = dict(
     bccd=Trial('coco/bbox_mAP_50', 100, 600, 1600, 600, 8, 128, 'JPEGImages', 'ImageSets/Main/train.txt'),
-    camvid=Trial('mIoU', 1, 1200, 3100, 1000, 8, 128, 'train'),
+    camvid=Trial('mIoU', 1, 1200, 3400, 1000, 8, 128, 'train'),
     eurosat5=Trial('accuracy/top1', 1, 800, 1900, 500, 16, 64, 'train'),
 )
 
