@@ -10,6 +10,7 @@ __all__ = ['import_after', 'install']
 
 _WORKAROUNDS = (
     ('mmengine.config', 'config_scheme'),
+    ('mmengine.hooks.logger_hook', 'metrics_file'),
     ('mmengine.runner.checkpoint', 'safe_loading'),
     ('mmcv.utils.ext_loader', 'missing_extension'),
     ('mmcv.ops.roi_align', 'roi_align'),
