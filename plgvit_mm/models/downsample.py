@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.ffn import depthwise
 from ..ops.norm import layer_norm
 from ..ops.paths import PLAIN, Ops
 
@@ -35,7 +36,7 @@ class ConvDownsample(nn.Module):
         self.norm = nn.LayerNorm(out_dim)
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
-        branch = F.gelu(_convolve(self.dwconv, x))
+        branch = F.gelu(depthwise(x, self.dwconv.weight, None))
         x = ops.gated_residual(x, branch, self.se(branch), self.pwconv.weight)
         return layer_norm(_convolve(self.reduction, x), self.norm.weight, self.norm.bias)
 

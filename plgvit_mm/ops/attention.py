@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .sampling import is_compiling
+from .strides import keep_strides
 
 
 def position_bias(table: Tensor, window: int) -> Tensor:
@@ -17,7 +18,7 @@ def position_bias(table: Tensor, window: int) -> Tensor:
     backward pass is deterministic.
     """
     span = 2 * window - 1
-    grid = table.t().reshape(-1, span, span)
+    grid = keep_strides(table).t().reshape(-1, span, span)
     pairs = grid.unfold(1, window, 1).unfold(2, window, 1).flip(3, 4)
     return pairs.reshape(1, -1, window * window, window * window).contiguous()
 

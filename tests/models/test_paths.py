@@ -57,3 +57,12 @@ def test_compiling_gives_one_graph_and_few_of_them_for_ten_sizes():
         x = torch.randn(2, 3, 480 + 32 * step, 800 - 27 * step)
         assert_close(compiled(x), model(x), atol=1e-3, rtol=1e-3)
     assert len(graphs) <= 3
+
+
+@pytest.mark.parametrize('impl', ['plain', 'auto'])
+@pytest.mark.parametrize('options', [{}, dict(global_branch='ppm')])
+def test_gradients_have_their_weights_strides(impl, options):
+    """Otherwise DDP warns on every rank, even where only a dimension of size 1 differs."""
+    model = PLGViT(SHALLOW, impl=impl, **options)
+    sum(maps.square().mean() for maps in model(torch.randn(2, 3, 96, 128))).backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad.stride() != weight.stride()] == []
