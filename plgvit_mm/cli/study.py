@@ -1,6 +1,6 @@
 """Compare starting from scratch, from distilled weights and with Swin, on BCCD, CamVid and EuroSAT-5.
 
-It takes about an hour of CPU a seed. Run it again after an interruption, and it keeps the finished runs.
+It takes over an hour of CPU a seed. Run it again after an interruption, and it keeps the finished runs.
 """
 
 import argparse
