@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from ..ops.ffn import depthwise
 from ..ops.norm import layer_norm
 from ..ops.paths import PLAIN, Ops
+from ..ops.strides import keep_strides
 
 
 class SqueezeExcite(nn.Module):
@@ -36,7 +37,7 @@ class ConvDownsample(nn.Module):
         self.norm = nn.LayerNorm(out_dim)
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
-        branch = F.gelu(depthwise(x, self.dwconv.weight, None))
+        branch = F.gelu(depthwise(x, keep_strides(self.dwconv.weight), None))
         x = ops.gated_residual(x, branch, self.se(branch), self.pwconv.weight)
         return layer_norm(_convolve(self.reduction, x), self.norm.weight, self.norm.bias)
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..ops.ffn import FFNWeights
 from ..ops.paths import PLAIN, Ops
+from ..ops.strides import keep_strides
 
 EXPANSION = 4
 
@@ -23,7 +24,8 @@ class CCFFFN(nn.Module):
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         layers = (self.fc1, self.norm1, self.dwconv, self.norm2, self.fc2)
-        return ops.ccf_ffn(x, FFNWeights._make([p for layer in layers for p in (layer.weight, layer.bias)]))
+        weights = FFNWeights._make([p for layer in layers for p in (layer.weight, layer.bias)])
+        return ops.ccf_ffn(x, weights._replace(dwconv_weight=keep_strides(weights.dwconv_weight)))
 
 
 class MLP(nn.Module):

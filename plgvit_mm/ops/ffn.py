@@ -6,7 +6,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .norm import layer_norm
-from .strides import keep_strides
 
 
 class FFNWeights(NamedTuple):
@@ -24,8 +23,7 @@ class FFNWeights(NamedTuple):
 
 def depthwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """A zero-padded depthwise 3×3 convolution of ``(B, H, W, C)``."""
-    out = F.conv2d(x.permute(0, 3, 1, 2), keep_strides(weight), bias, padding=1, groups=len(weight))
-    return out.permute(0, 2, 3, 1)
+    return F.conv2d(x.permute(0, 3, 1, 2), weight, bias, padding=1, groups=len(weight)).permute(0, 2, 3, 1)
 
 
 def ccf_ffn(x: Tensor, w: FFNWeights) -> Tensor:

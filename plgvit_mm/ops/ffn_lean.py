@@ -102,12 +102,10 @@ def _backward(dout: Tensor, hidden: Tensor, kept: tuple[Tensor, ...], w: FFNWeig
     a, backward = _norm_gelu_again(hidden, w.norm1_weight, w.norm1_bias)
     maps = dmixed.permute(0, 3, 1, 2), a.permute(0, 3, 1, 2)
     one, channels = [1, 1], len(taps)
-    da, dtaps, dbias = aten.convolution_backward(
-        *maps, taps, [channels], one, one, one, False, [0, 0], channels, [True] * 3
-    )
+    da, *dconv = aten.convolution_backward(*maps, taps, [channels], one, one, one, False, [0, 0], channels, [True] * 3)
     del maps, dmixed, a
     dhidden, *dnorm1 = backward(da.permute(0, 2, 3, 1))
-    return out, dhidden, dhidden.sum((0, 1, 2)), *dnorm1, dtaps.flatten().view(taps.shape), dbias, *dnorm2
+    return out, dhidden, dhidden.sum((0, 1, 2)), *dnorm1, *dconv, *dnorm2
 
 
 CHAIN = Chain(_forward, _backward)
