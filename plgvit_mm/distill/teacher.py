@@ -11,12 +11,15 @@ from torch import Tensor
 from ..errors import UserError, needs_extra
 
 
-def _load(name: str) -> tuple[Any, Any]:
+def _load(name: str) -> tuple[Any, Any, str | None]:
+    """The model, its preprocessing settings and its revision."""
     with needs_extra('distill'):
         import timm  # noqa: F401  # transformers needs it for the `timm/` models, and says so less clearly
         import transformers
 
-    source = str(Path(name).expanduser()) if Path(name).expanduser().is_dir() else name
+    folder = Path(name).expanduser()
+    local = folder.is_dir()
+    source = str(folder) if local else name
     try:
         model, report = transformers.AutoModel.from_pretrained(
             source, trust_remote_code=False, output_loading_info=True
@@ -30,7 +33,10 @@ def _load(name: str) -> tuple[Any, Any]:
     # The client fills missing weights with noise. Only a pooler may be missing, since nothing here reads it.
     if missing := sorted(key for key in report['missing_keys'] if 'pooler' not in key):
         raise UserError(f'The teacher {name} lacks {len(missing)} of its weights, such as {missing[0]}.')
-    return model.float().eval().requires_grad_(False), processor
+    revision = None
+    if not local:
+        revision = Path(str(transformers.utils.cached_file(name, 'config.json', local_files_only=True))).parent.name
+    return model.float().eval().requires_grad_(False), processor, revision
 
 
 class Teacher:
@@ -45,13 +51,14 @@ class Teacher:
 
     Attributes:
         channels: The widths of the four maps.
+        revision: The hub's commit, or ``None`` for a local folder.
     """
 
     def __init__(self, name: str, scale: float = 1.0) -> None:
         if not 0.25 <= scale <= 8:
             raise UserError(f"The teacher's scale must be from 0.25 to 8, not {scale!r}.")
         self.name, self.scale = name, scale
-        self.model, processor = _load(name)
+        self.model, processor, self.revision = _load(name)
         settings = getattr(processor, 'data_config', None) or dict(mean=processor.image_mean, std=processor.image_std)
         self.mean, self.std = (torch.tensor(settings[key]).view(-1, 1, 1) for key in ('mean', 'std'))
         hierarchical = hasattr(self.model.config, 'depths')  # such a model's patch size is only its stem's
@@ -62,15 +69,6 @@ class Teacher:
             self.channels = [maps.shape[1] for maps in self(torch.zeros(1, 3, 128, 160))]
         except (RuntimeError, ValueError, TypeError, AssertionError, AttributeError) as error:
             raise UserError(f'The teacher {name} gives no dense features at a free image size: {error}') from error
-
-    @property
-    def revision(self) -> str | None:
-        """The hub's commit, or ``None`` for a local folder."""
-        from transformers.utils import cached_file
-
-        if Path(self.name).expanduser().is_dir():
-            return None
-        return Path(str(cached_file(self.name, 'config.json', local_files_only=True))).parent.name
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> list[Tensor]:
