@@ -20,7 +20,7 @@ setup(
         *(f'plgvit_mm.configs.{folder.name}' for folder in (ROOT / 'configs').iterdir() if any(folder.glob('*.py'))),
     ],
     package_dir={'plgvit_mm.configs': 'configs'},
-    package_data={'plgvit_mm': ['py.typed', 'pretrained/*'], 'plgvit_mm.configs': ['*.yml']},
+    package_data={'plgvit_mm': ['py.typed', 'pretrained/*', 'ops/native/*.[ch]'], 'plgvit_mm.configs': ['*.yml']},
     install_requires=[
         'torch>=2.1',
         'torchvision>=0.16',

@@ -57,3 +57,7 @@ def write_text(path: str | Path, text: str) -> None:
 def escape_templates(source: str) -> str:
     """Python source that MMEngine reads as written. It fills in ``{{ ... }}`` anywhere in a config, in strings too."""
     return source.replace('{{', r'{\x7b')
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache') / 'plgvit_mm'

@@ -1,10 +1,8 @@
 """The stem and the steps between stages. Maps are ``(B, H, W, C)``; sizes round up."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.ffn import depthwise
 from ..ops.paths import PLAIN, Ops
 from ..ops.strides import keep_strides
 from .calling import DepthwiseConv2d, can_fuse, convolve, normalise
@@ -35,8 +33,7 @@ class ConvDownsample(nn.Module):
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
         if can_fuse(ops, self.dwconv, self.pwconv):
-            branch = depthwise(x, keep_strides(self.dwconv.weight), None)
-            branch = F.gelu(branch) if branch.requires_grad else torch.ops.aten.gelu_(branch)
+            branch = ops.depthwise_gelu(x, keep_strides(self.dwconv.weight))
             x = ops.gated_residual(x, branch, self.se(branch), self.pwconv.weight)
         else:
             branch = F.gelu(convolve(self.dwconv, x))

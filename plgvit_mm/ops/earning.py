@@ -19,7 +19,7 @@ import torch
 from filelock import FileLock
 
 from ..errors import UserError
-from ..files import read_json, write_text
+from ..files import cache_folder, read_json, write_text
 
 TRIAL = [sys.executable, '-m', 'plgvit_mm.analysis.speed.kernel_trial']
 SECONDS = 300  # most of a trial is compiling
@@ -57,8 +57,7 @@ def _try(request: str) -> tuple[Verdict, bool]:
 def _cache_file(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Path:
     sources = [path.read_text(encoding='utf-8') for path in sorted(Path(__file__).parent.glob('*.py'))]
     key = [torch.cuda.get_device_name(device), torch.__version__, version('triton'), design, str(dtype), sources]
-    home = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache')
-    return home / 'plgvit_mm' / f'kernels_{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json'
+    return cache_folder() / f'kernels_{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json'
 
 
 def _request(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> str:

@@ -24,10 +24,12 @@ class Chain(NamedTuple):
         forward: From ``(hidden, weights, keep)`` to its output and, if ``keep``, what ``backward`` needs.
         backward: From ``(gradient, hidden, kept, weights)`` to the output again, then the gradients of
             ``hidden`` and of the weights from ``fc1_bias`` to ``norm2_bias``.
+        keeps_hidden: Whether what ``forward`` keeps begins with ``hidden``, which is otherwise computed again.
     """
 
     forward: Callable[[Tensor, FFNWeights, bool], tuple[Tensor, tuple[Any, ...]]]
     backward: Callable[[Tensor, Tensor, tuple[Tensor, ...], FFNWeights], tuple[Tensor, ...]]
+    keeps_hidden: bool = False
 
 
 class _Recomputing(torch.autograd.Function):
@@ -47,7 +49,7 @@ class _Recomputing(torch.autograd.Function):
         w, kept = FFNWeights(*saved[:count]), tuple(saved[count:])
         dy = dy.contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            hidden = linear(x, w.fc1_weight, w.fc1_bias)
+            hidden = kept[0] if ctx.chain.keeps_hidden else linear(x, w.fc1_weight, w.fc1_bias)
             out, dhidden, *middle = ctx.chain.backward(linear(dy, w.fc2_weight.t()), hidden, kept, w)
             dfc1, dfc2 = weight_gradient(dhidden, x), weight_gradient(dy, out)
             return None, linear(dhidden, w.fc1_weight.t()), dfc1, *middle, dfc2, dy.sum((0, 1, 2))
@@ -111,21 +113,21 @@ def _backward(dout: Tensor, hidden: Tensor, kept: tuple[Tensor, ...], w: FFNWeig
 CHAIN = Chain(_forward, _backward)
 
 
-def _in_bands(x: Tensor, w: FFNWeights) -> Tensor:
+def _in_bands(x: Tensor, w: FFNWeights, chain: Chain) -> Tensor:
     """Some images or some rows at a time, so that the wide maps never leave the cache."""
     _, height, width, _ = x.shape
     rows = max(BAND // (width * len(w.fc1_bias)), 16)  # each band also computes the two rows around it
     if rows >= height:
-        return torch.cat([recomputing(images, w, CHAIN) for images in x.split(rows // height)])
+        return torch.cat([recomputing(images, w, chain) for images in x.split(rows // height)])
     rows = -(-height // -(-height // rows))
     out = torch.empty_like(x, dtype=compute_dtype(x))
     for image, target in zip(x.split(1), out.split(1), strict=True):
         for top in range(0, height, rows):
             above = min(top, 1)
-            band = recomputing(image[:, top - above : top + rows + 1], w, CHAIN)
+            band = recomputing(image[:, top - above : top + rows + 1], w, chain)
             target[:, top : top + rows] = band[:, above : above + rows]
     return out
 
 
-def ccf_ffn(x: Tensor, w: FFNWeights) -> Tensor:
-    return _in_bands(x, w) if x.is_cpu and not _needs_gradient(x, w) else recomputing(x, w, CHAIN)
+def ccf_ffn(x: Tensor, w: FFNWeights, chain: Chain = CHAIN) -> Tensor:
+    return _in_bands(x, w, chain) if x.is_cpu and not _needs_gradient(x, w) else recomputing(x, w, chain)

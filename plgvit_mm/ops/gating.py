@@ -1,10 +1,16 @@
-"""The end of a downsampling block's residual branch (Eq. 4): scale the channels, mix them, and add."""
+"""A downsampling block's residual branch (Eq. 4): filter the channels; then scale them, mix them, and add."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .ffn import depthwise
 from .linear import linear
+
+
+def depthwise_gelu(x: Tensor, weight: Tensor) -> Tensor:
+    branch = depthwise(x, weight, None)
+    return F.gelu(branch) if branch.requires_grad else torch.ops.aten.gelu_(branch)
 
 
 def gated_residual(x: Tensor, branch: Tensor, gate: Tensor, weight: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Three ways to compute the same function from the same weights, and the choice among them."""
+"""Four ways to compute the same function from the same weights, and the choice among them."""
 
 import os
 import shutil
@@ -14,10 +14,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from . import attention, earning, ffn, ffn_lean, gating, linear, norm, sampling, sampling_lean
+from . import attention, earning, ffn, ffn_lean, gating, linear, native, norm, sampling, sampling_lean
 from .precision import compute_dtype
 
-IMPLS = ('auto', 'plain', 'lean', 'fused')
+IMPLS = ('auto', 'plain', 'lean', 'native', 'fused')
 
 
 class Ops(NamedTuple):
@@ -28,6 +28,7 @@ class Ops(NamedTuple):
     patch_sample: Callable[..., Tensor]
     resize: Callable[..., Tensor]
     ccf_ffn: Callable[..., Tensor]
+    depthwise_gelu: Callable[..., Tensor]
     gated_residual: Callable[..., Tensor]
     ready: Callable[[Any], Any] = lambda weight: weight  # a weight's prepared form: see `together`
 
@@ -40,6 +41,7 @@ PLAIN = Ops(
     sampling.patch_sample,
     sampling.resize,
     ffn.ccf_ffn,
+    gating.depthwise_gelu,
     gating.gated_residual,
 )
 LEAN = Ops(
@@ -50,7 +52,15 @@ LEAN = Ops(
     sampling_lean.patch_sample,
     sampling_lean.resize,
     ffn_lean.ccf_ffn,
+    gating.depthwise_gelu,
     gating.gate_in_weights,
+)
+NATIVE = LEAN._replace(
+    name='native',
+    layer_norm=native.layer_norm,
+    window_attention=native.window_attention,
+    ccf_ffn=native.ccf_ffn,
+    depthwise_gelu=native.depthwise_gelu,
 )
 
 
@@ -103,6 +113,8 @@ def choose(impl: str, x: Tensor, design: Any = None) -> tuple[Ops, str]:
         return PLAIN, ''
     if sampling.is_being_traced() or x.device.type not in ('cpu', 'cuda') or not len(x):
         return PLAIN, 'the others serve eager runs on CPUs and CUDA only'
+    if impl == 'native' or (impl == 'auto' and x.is_cpu):
+        return (LEAN, reason * (impl == 'native')) if (reason := native.obstacle(x)) else (NATIVE, '')
     if impl != 'fused':
         tried = impl == 'auto' and design and x.is_cuda and not obstacle(x)
         return fused_ops() if tried and earning.verdict(x.device, asdict(design), compute_dtype(x)).fused else LEAN, ''
