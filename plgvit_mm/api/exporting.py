@@ -52,6 +52,7 @@ def export(
     image: File | None = None,
     batch: bool = False,
     precision: str = 'fp32',
+    tracer: bool = False,
     data_root: File | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Exported:
@@ -74,7 +75,7 @@ def export(
     with needs_extra('export'):
         from ..inference.onnx_export import export_onnx
         from ..inference.onnx_precision import export_reduced
-    settings = shape and (shape[0], shape[1]), photo, batch
+    settings = shape and (shape[0], shape[1]), photo, batch, tracer
     if reduced:
         return Exported(target, list(export_reduced(predictor, target, precision, *settings)))
     return Exported(target, list(export_onnx(predictor, target, backbone, *settings)))

@@ -19,10 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--precision', choices=('fp32', 'fp16', 'int8'), help='the last two are scored beside the first'
     )
+    parser.add_argument('--tracer', action='store_true', help="PyTorch's older exporter: far quicker, with opset 17")
 
 
 def run(args: argparse.Namespace) -> None:
     from ..api.exporting import export
 
-    flags = given(args, 'out', 'format', 'backbone', 'shape', 'image', 'batch', 'precision', 'data_root')
+    flags = given(args, 'out', 'format', 'backbone', 'shape', 'image', 'batch', 'precision', 'tracer', 'data_root')
     print(export(args.checkpoint, args.config, options=args.cfg_options, **flags))

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 import statistics
 import tempfile
 import time
@@ -28,7 +29,7 @@ from .predictor import Predictor
 from .scoring import for_exported
 
 _CALIBRATED = 32  # training images
-_LAYERS = ('/backbone/', '/neck/', '_head/', '/head/')  # in a node's name. The rest decodes boxes.
+_LAYERS = re.compile(r'[/.](backbone|neck|\w*head)[/.:]')  # in a node's name or origin. The rest decodes boxes.
 
 
 def _inputs(predictor: Predictor, exported: OnnxPredictor) -> list[np.ndarray]:
@@ -52,7 +53,8 @@ def _on_pixels(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     for node in graph.node:
         if node.op_type != 'Shape' and values & set(node.input):
             values.update(node.output)
-            nodes += [node] if any(part in node.name for part in _LAYERS) else []
+            origins = [entry.value for entry in node.metadata_props if entry.key == 'namespace']
+            nodes += [node] if any(map(_LAYERS.search, (node.name, *origins))) else []
     return nodes
 
 

@@ -25,11 +25,13 @@ class Chain(NamedTuple):
         backward: From ``(gradient, hidden, kept, weights)`` to the output again, then the gradients of
             ``hidden`` and of the weights from ``fc1_bias`` to ``norm2_bias``.
         keeps_hidden: Whether what ``forward`` keeps begins with ``hidden``, which is otherwise computed again.
+        band: How many times ``BAND`` it takes at once. The fewer maps it makes, the larger they may be.
     """
 
     forward: Callable[[Tensor, FFNWeights, bool], tuple[Tensor, tuple[Any, ...]]]
     backward: Callable[[Tensor, Tensor, tuple[Tensor, ...], FFNWeights], tuple[Tensor, ...]]
     keeps_hidden: bool = False
+    band: int = 1
 
 
 class _Recomputing(torch.autograd.Function):
@@ -116,7 +118,7 @@ CHAIN = Chain(_forward, _backward)
 def _in_bands(x: Tensor, w: FFNWeights, chain: Chain) -> Tensor:
     """Some images or some rows at a time, so that the wide maps never leave the cache."""
     _, height, width, _ = x.shape
-    rows = max(BAND // (width * len(w.fc1_bias)), 16)  # each band also computes the two rows around it
+    rows = max(chain.band * BAND // (width * len(w.fc1_bias)), 16)  # each band also computes the two rows around it
     if rows >= height:
         return torch.cat([recomputing(images, w, chain) for images in x.split(rows // height)])
     rows = -(-height // -(-height // rows))

@@ -46,18 +46,22 @@ def same_objects(ours: Sequence[np.ndarray], theirs: Any) -> str:
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Of ``(images, N)`` scores, each image's best: their places among all scores, and their images."""
-    length = torch.ones_like(scores[0], dtype=torch.long).sum()
-    places = scores.topk(length.clamp(max=count) if count > 0 else length, 1).indices  # type: ignore[arg-type]
+    length: Any = scores.shape[1]
+    count = count if count > 0 else 2**31
+    most = length.clamp(max=count) if torch.is_tensor(length) else torch.sym_min(length, count)  # traced, it is one
+    places = scores.topk(most, 1).indices
     images = torch.ones_like(places).cumsum(0) - 1
     return (places + images * length).flatten(), images.flatten()
 
 
-def _suppress(found: Found, usable: Tensor, bounds: Tensor, settings: Any) -> Found:
+def _suppress(found: Found, usable: Tensor, bounds: Tensor, batch: int, settings: Any) -> Found:
     """NMS within each label and image, for which labels are moved apart sideways, and images downwards."""
     boxes, scores, labels, images = (column[usable] for column in found)
     apart = boxes + torch.stack([labels, images, labels, images], 1).float() * (bounds.max() + 1)
     kept = nms(apart, scores, settings.nms.iou_threshold)
-    own = (images[kept][:, None] == torch.arange(found[3].max() + 1)).long()  # type: ignore[call-overload]
+    if not torch.jit.is_tracing():
+        torch._check(kept.shape[0] < 2**31)  # or the exporter's bounds on later sizes overflow
+    own = (images[kept][:, None] == torch.arange(batch)).long()
     kept = kept[(own.cumsum(0) * own).sum(1) <= settings.max_per_img]
     return boxes[kept], scores[kept], labels[kept], images[kept]
 
@@ -66,14 +70,16 @@ def _decode(coder: Any, boxes: Tensor, deltas: Tensor, bounds: Tensor) -> Tensor
     return torch.minimum(coder.decode(boxes, deltas).reshape(-1, 4).clamp(min=0), bounds)
 
 
+def _roi_align(level: Tensor, boxes: Tensor, images: Tensor, size: int, scale: float, ratio: int) -> Tensor:
+    return torch.ops.torchvision.roi_align(level, torch.cat([images[:, None], boxes], 1), scale, size, size, ratio, True)
+
+
 class _RoIAlign(torch.autograd.Function):
-    """torchvision's own export warns that ONNX cannot sample adaptively, which it can."""
+    """For the tracer, where torchvision's own export warns that ONNX cannot sample adaptively, which it can."""
 
     @staticmethod
-    def forward(ctx: Any, level: Tensor, boxes: Tensor, first: Tensor, size: int, scale: float, ratio: int) -> Tensor:
-        return torch.ops.torchvision.roi_align(
-            level, torch.cat([first[:, None], boxes], 1), scale, size, size, ratio, True
-        )
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        return _roi_align(*arguments)
 
     @staticmethod
     def symbolic(graph: Any, level: Any, boxes: Any, first: Any, size: int, scale: float, ratio: int) -> Any:
@@ -84,8 +90,9 @@ class _RoIAlign(torch.autograd.Function):
 def _roi_features(extractor: Any, levels: Sequence[Tensor], boxes: Tensor, images: Tensor) -> Tensor:
     level_of = extractor.map_roi_levels(F.pad(boxes, (1, 0)), extractor.num_inputs)
     members = [(level_of == index).nonzero()[:, 0] for index in range(extractor.num_inputs)]
+    align = _RoIAlign.apply if torch.jit.is_tracing() else _roi_align
     features = [
-        _RoIAlign.apply(level, boxes[own], images[own], layer.output_size[0], layer.spatial_scale, layer.sampling_ratio)
+        align(level, boxes[own], images[own], layer.output_size[0], layer.spatial_scale, layer.sampling_ratio)
         for layer, level, own in zip(extractor.roi_layers, levels, members, strict=False)
     ]
     return torch.cat(features)[torch.cat(members).argsort()]
@@ -142,7 +149,7 @@ class DetectorGraph(Graph):
         boxes, scores, labels, images = map(torch.cat, zip(*parts, strict=True))
         usable = (boxes[:, 2:] - boxes[:, :2]).min(1).values > settings.get('min_bbox_size', -1)
         usable = usable if proposing else usable & (scores > self.score_threshold)
-        return _suppress((boxes, scores, labels, images), usable, bounds, settings)
+        return _suppress((boxes, scores, labels, images), usable, bounds, levels[0].shape[0], settings)
 
     def _refine(self, levels: Sequence[Tensor], proposals: Tensor, images: Tensor, bounds: Tensor) -> Found:
         rois, head = self.model.roi_head, self.model.roi_head.bbox_head
@@ -156,7 +163,7 @@ class DetectorGraph(Graph):
             labels,
             images[:, None].expand_as(scores).reshape(-1),
         )
-        return _suppress(found, found[1] > self.score_threshold, bounds, self.settings)
+        return _suppress(found, found[1] > self.score_threshold, bounds, levels[0].shape[0], self.settings)
 
     def _masks(self, levels: Sequence[Tensor], boxes: Tensor, labels: Tensor, images: Tensor) -> Tensor:
         rois = self.model.roi_head
@@ -173,7 +180,7 @@ class DetectorGraph(Graph):
         step = model.data_preprocessor.pad_size_divisor
         padding = 0, (width + step - 1) // step * step - width, 0, (height + step - 1) // step * step - height
         levels = model.extract_feat(F.pad(self.normalised(image), padding, value=model.data_preprocessor.pad_value))
-        bounds = torch.stack([torch.as_tensor(side) for side in (width, height)] * 2).float()
+        bounds = torch.stack([torch.ones(side).sum() for side in (width, height)] * 2)
         if hasattr(model, 'roi_head'):
             boxes, _, _, images = self._dense(model.rpn_head, levels, bounds, model.test_cfg.rpn, proposing=True)
             boxes, scores, labels, images = self._refine(levels, boxes, images, bounds)

@@ -58,7 +58,7 @@ def _ffn_backward(dout: Tensor, hidden: Tensor, kept: tuple[Tensor, ...], w: FFN
     return out, dhidden, rows[_WEIGHTS], *rows[:2], dtaps, *rows[_TAPS.stop : _WEIGHTS]
 
 
-_CHAIN = ffn_lean.Chain(_ffn_forward, _ffn_backward, keeps_hidden=True)
+_CHAIN = ffn_lean.Chain(_ffn_forward, _ffn_backward, keeps_hidden=True, band=3)
 
 
 def ccf_ffn(x: Tensor, w: FFNWeights) -> Tensor:
