@@ -44,6 +44,10 @@ setup(
         'regex',
         'setuptools<81',  # MMEngine finds `mmdet::` configs with pkg_resources
     ],
-    extras_require={'export': ['onnx', 'onnxruntime', 'onnxscript'], 'distill': ['transformers', 'timm'], 'benchmark': ['timm']},
+    extras_require={
+        'export': ['onnx', 'onnxruntime', 'onnxscript'],
+        'distill': ['transformers', 'timm'],
+        'benchmark': ['timm'],
+    },
     entry_points={'console_scripts': ['plgvit = plgvit_mm.cli:main']},
 )

@@ -1,8 +1,10 @@
-"""Time PLG-ViT's compute paths beside Swin and ConvNeXt, in turns, on this hardware."""
+"""Time PLG-ViT's compute paths beside Swin and ConvNeXt, or your own models, in turns, on this hardware."""
 
 import argparse
 import json
 import os
+from pathlib import Path
+from typing import Any
 
 from ..errors import UserError
 from .options import add_device, positive, side
@@ -19,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--compile', action=argparse.BooleanOptionalAction, help='add rows with compiled blocks (default: on a GPU)'
     )
-    parser.add_argument('--cuda-graphs', action='store_true', help='add rows that replay inference as a CUDA graph')
+    parser.add_argument('--cuda-graphs', action='store_true', help='add rows with cuda_graphs=True')
+    parser.add_argument('--models', nargs='+', metavar='FILE', help='time these checkpoints or ONNX files instead')
+    parser.add_argument('--images', type=Path, metavar='DIR', help='the images for --models')
     parser.add_argument('--json', metavar='FILE', help='also save the results')
 
 
@@ -27,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # the profiler that counts the CPU's memory announces each use
     import torch
 
-    from ..analysis.speed import benchmark
+    from ..analysis.speed import benchmark, deployed
     from ..analysis.speed.timing import hardware
     from ..engine.device import choose_device
     from ..files import write_text
@@ -40,6 +44,9 @@ def run(args: argparse.Namespace) -> None:
         raise UserError('--batch-size needs --shape.')
     if args.cuda_graphs and not gpu:
         raise UserError('--cuda-graphs needs a GPU.')
+    models, images = (vars(args).get(name) for name in ('models', 'images'))
+    if bool(models) != bool(images):
+        raise UserError('--models and --images go together.')
     if gpu:
         torch.cuda.set_device(device)
     shape = args.shape and (args.batch_size or 1, *args.shape)
@@ -47,8 +54,14 @@ def run(args: argparse.Namespace) -> None:
     settings = benchmark.Settings(device, args.rounds or (20 if gpu else 5), shape, compiled, args.cuda_graphs)
     print(f"{hardware(device)}\nMedians of {settings.rounds} rounds. Ratios are to a table's first row.", flush=True)
     results = []
-    for work in args.work:
-        results.append(benchmark.run(work, settings))
-        print(f'\n{benchmark.table(results[-1])}', flush=True)
+
+    def keep(result: dict[str, Any], table: str) -> None:
+        results.append(result)
+        print(f'\n{table}', flush=True)
         if args.json:
             write_text(args.json, json.dumps(dict(hardware=hardware(device), results=results), indent=1))
+
+    if models and images:
+        keep(result := deployed.run(models, images, device, settings.rounds), deployed.table(result))
+    for work in () if models else args.work:
+        keep(result := benchmark.run(work, settings), benchmark.table(result))

@@ -1,4 +1,4 @@
-"""Check that the lean and fused paths give the plain path's values and gradients on this hardware."""
+"""Check that the faster paths give the plain path's values and gradients on this hardware."""
 
 import argparse
 
@@ -7,9 +7,8 @@ from .options import add_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--impl', nargs='+', choices=('lean', 'fused', 'auto'), default=('lean', 'fused'), help='default: both'
-    )
+    paths = ('lean', 'native', 'fused', 'auto')
+    parser.add_argument('--impl', nargs='+', choices=paths, help='default: lean and fused, and on a CPU native')
     add_device(parser)
 
 
@@ -19,14 +18,17 @@ def run(args: argparse.Namespace) -> int:
     from ..analysis.speed.agreement import checks
     from ..analysis.speed.timing import hardware
     from ..engine.device import choose_device
-    from ..ops.paths import obstacle
+    from ..ops.paths import obstacle_to
 
     device = choose_device(args.device)
-    if 'fused' in args.impl and (reason := obstacle(torch.empty(1, 3, 1, 1, device=device))):
-        raise UserError(f'cannot check the fused path on {device}: {reason}. --impl lean checks the lean path alone.')
+    images = torch.empty(1, 3, 1, 1, device=device)
+    impls = args.impl or ['lean', *([] if obstacle_to('native', images) else ['native']), 'fused']
+    for impl in impls:
+        if reason := obstacle_to(impl, images):
+            raise UserError(f'cannot check the {impl} path on {device}: {reason}. --impl names the paths to check.')
     print(f'{hardware(device)}\n\n{"":<40}{"error":>10}{"limit":>10}')
     failed = 0
-    for impl in args.impl:
+    for impl in impls:
         for check in checks('lean' if impl == 'auto' else impl, device):
             failed += not check.passed
             verdict = 'ok' if check.passed else 'FAILED'

@@ -21,6 +21,7 @@ from .arch import Design, default_windows, is_count, require, resolve_arch
 from .attention import WindowAttention
 from .block import Stage
 from .downsample import ConvStem, PatchDownsample
+from .graphs import Graphs
 
 
 @MODELS.register_module()
@@ -46,19 +47,22 @@ class PLGViT(BaseModule):
         rel_pos_bias: Whether attention has a relative position bias.
         ffn: ``'ccf'`` (Eq. 3) or ``'mlp'``.
         downsample: ``'conv'`` (Eq. 4) or ``'patch'`` (4×4, then 2×2 patches).
-        impl: How to compute. ``'lean'`` is PyTorch with less memory, ``'fused'`` the Triton kernels where they can
-            run, and ``'plain'`` the equations as they read. ``'auto'`` takes the kernels on a GPU where they prove
-            right and faster, and otherwise the lean path. All share one set of weights.
+        impl: How to compute. ``'plain'`` is the equations as they read, ``'lean'`` PyTorch with less memory,
+            ``'native'`` the C kernels for a CPU, and ``'fused'`` the Triton kernels for a GPU. ``'auto'`` takes the
+            C kernels if there is a compiler, the Triton kernels if they prove right and faster, and otherwise the
+            lean path. All share one set of weights.
+        cuda_graphs: On a GPU, replay calls of a steady size as CUDA graphs, if those prove right and faster there.
         init_cfg: ``dict(type='Pretrained', checkpoint=...)`` makes :meth:`init_weights` load that file.
             ``checkpoint='plgvit_mm::nano'`` names Nano's weights, which come with the package.
 
     Attributes:
         out_channels, out_strides: The width and the stride of each map that it returns.
-        path: The path that the latest eager call took: ``'plain'``, ``'lean'`` or ``'fused'``.
+        path: The path that the latest eager call took: ``'plain'``, ``'lean'``, ``'native'`` or ``'fused'``.
     """
 
     is_init: bool
     path: str | None = None
+    _graphs: Graphs | None = None
 
     def __init__(
         self,
@@ -78,6 +82,7 @@ class PLGViT(BaseModule):
         ffn: str = 'ccf',
         downsample: str = 'conv',
         impl: str = 'auto',
+        cuda_graphs: bool = False,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -98,7 +103,9 @@ class PLGViT(BaseModule):
         share = isinstance(drop_path_rate, Real) and 0 <= float(drop_path_rate) < 1
         require(share, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
         require(impl in paths.IMPLS, 'impl', impl, f'one of {paths.IMPLS}')
+        require(not (cuda_graphs and with_cp), 'cuda_graphs', cuda_graphs, 'False when with_cp is set')
         self.impl = impl
+        self._graphs = Graphs() if cuda_graphs else None
         self.in_channels = in_channels
         self.frozen_stages = frozen_stages
         self.out_indices = _stage_indices(out_indices)
@@ -173,6 +180,11 @@ class PLGViT(BaseModule):
         if not torch.jit.is_tracing() and (x.ndim != 4 or x.shape[1] != self.in_channels):
             raise ValueError(f'PLGViT takes (B, {self.in_channels}, H, W), not {tuple(x.shape)}')
         ops = self._ops_for(x)
+        if self._graphs and not is_being_traced() and len(x) and (recording := self._graphs.recording(self, x, ops)):
+            return recording(x)
+        return self._maps(x, ops)
+
+    def _maps(self, x: Tensor, ops: paths.Ops) -> tuple[Tensor, ...]:
         x = self.stem(x.permute(0, 2, 3, 1).contiguous(), ops)
         outs = []
         for index, stage in enumerate(self.stages):

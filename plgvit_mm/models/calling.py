@@ -19,15 +19,15 @@ _STOCK = (nn.Linear, nn.LayerNorm, nn.Conv2d, DepthwiseConv2d)
 _EVERYWHERE = vars(nn.modules.module)
 
 
+def is_hooked(layer: Any) -> bool:
+    if _EVERYWHERE['_global_forward_hooks'] or _EVERYWHERE['_global_forward_pre_hooks'] or 'forward' in vars(layer):
+        return True
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
+
+
 def can_fuse(ops: Ops, *layers: Any) -> bool:
     """Not if a layer is hooked or replaced, as by pruning, quantising or an adapter: that needs the call."""
-    if ops is PLAIN or _EVERYWHERE['_global_forward_hooks'] or _EVERYWHERE['_global_forward_pre_hooks']:
-        return False
-    for layer in layers:
-        hooked = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks
-        if hooked or type(layer) not in _STOCK or 'forward' in vars(layer):
-            return False
-    return True
+    return ops is not PLAIN and all(type(layer) in _STOCK and not is_hooked(layer) for layer in layers)
 
 
 def normalise(norm: Any, x: Tensor, ops: Ops = PLAIN) -> Tensor:

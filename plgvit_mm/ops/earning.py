@@ -1,4 +1,4 @@
-"""Whether ``impl='auto'`` takes the Triton kernels on a GPU: only if they agree with the plain path there, and win.
+"""Whether the Triton kernels or CUDA graphs are used on a GPU: only if they agree with the plain path there, and win.
 
 The trial runs in a process of its own, so a kernel that crashes or hangs costs a run nothing but the wait.
 """
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,12 +52,13 @@ def _try(request: str) -> tuple[Verdict, bool]:
     found = json.loads(output.splitlines()[-1])
     if not found['error'] <= found['limit']:
         return Verdict(False, f'they differ from the plain path by {found["error"]:.1e}'), True
-    return Verdict(found['speed'] >= _LEAST_GAIN, f"they run at {found['speed']:.2f}× the lean path's speed"), True
+    return Verdict(found['speed'] >= _LEAST_GAIN, f'they give {found["speed"]:.2f}× the speed'), True
 
 
 def _cache_file(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Path:
     sources = [path.read_text(encoding='utf-8') for path in sorted(Path(__file__).parent.glob('*.py'))]
-    key = [torch.cuda.get_device_name(device), torch.__version__, version('triton'), design, str(dtype), sources]
+    triton = find_spec('triton') and version('triton')
+    key = [torch.cuda.get_device_name(device), torch.__version__, triton, design, str(dtype), sources]
     return cache_folder() / f'kernels_{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json'
 
 
@@ -65,7 +67,10 @@ def _request(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype
 
 
 def verdict(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Verdict:
-    """For a backbone of that design, at that precision. The ranks of a machine share one trial."""
+    """For a backbone of that design, at that precision. The ranks of a machine share one trial.
+
+    It is on the kernels, unless ``design`` has ``graphs_of``: then it is on CUDA graphs of the path so named.
+    """
     if (request := _request(device, design, dtype)) not in _known:
         path = _cache_file(device, design, dtype)
         try:

@@ -96,7 +96,7 @@ def _obstacle_on(device: torch.device) -> str | None:
 
 
 def obstacle(x: Tensor) -> str | None:
-    """Why the kernels cannot take a batch of ``(B, C, H, W)`` images, if they cannot."""
+    """Why the Triton kernels cannot take a batch of ``(B, C, H, W)`` images, if they cannot."""
     if x.dtype == torch.float64:
         return 'the kernels do not compute in float64'
     if x.numel() // x.shape[1] >= 2**32:
@@ -104,10 +104,15 @@ def obstacle(x: Tensor) -> str | None:
     return _obstacle_on(x.device)
 
 
+def obstacle_to(impl: str, x: Tensor) -> str | None:
+    """Why the path of that name cannot take these images, if it cannot."""
+    return obstacle(x) if impl == 'fused' else native.obstacle(x) if impl == 'native' else None
+
+
 def choose(impl: str, x: Tensor, design: Any = None) -> tuple[Ops, str]:
     """The operations for a batch of images, and the reason if they are not the ones asked for.
 
-    On a GPU, ``'auto'`` takes the kernels if they have earned it for the backbone's ``design``.
+    On a GPU, ``'auto'`` takes the Triton kernels if they have earned it for the backbone's ``design``.
     """
     if impl == 'plain':
         return PLAIN, ''

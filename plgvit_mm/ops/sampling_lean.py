@@ -18,7 +18,9 @@ def _matrix(make: Callable[..., Tensor], length: int, size: int, device: torch.d
 
 def _apply(make: Callable[..., Tensor], x: Tensor, axis: int, size: int) -> Tensor:
     along = separable.along_height if axis == 1 else separable.along_width
-    return along(_matrix(make, x.shape[axis], size, x.device, x.dtype), x)
+    # A CUDA graph would go on reading a matrix that the cache has dropped.
+    matrix = _matrix.__wrapped__ if x.is_cuda and torch.cuda.is_current_stream_capturing() else _matrix
+    return along(matrix(make, x.shape[axis], size, x.device, x.dtype), x)
 
 
 def pool_by_products(x: Tensor, size: int, pooling: str) -> Tensor:

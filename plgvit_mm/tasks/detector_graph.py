@@ -46,9 +46,9 @@ def same_objects(ours: Sequence[np.ndarray], theirs: Any) -> str:
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Of ``(images, N)`` scores, each image's best: their places among all scores, and their images."""
-    length: Any = scores.shape[1]
+    length: Any = scores.shape[1]  # a tensor, to the tracer
     count = count if count > 0 else 2**31
-    most = length.clamp(max=count) if torch.is_tensor(length) else torch.sym_min(length, count)  # traced, it is one
+    most: Any = length.clamp(max=count) if torch.is_tensor(length) else torch.sym_min(length, count)
     places = scores.topk(most, 1).indices
     images = torch.ones_like(places).cumsum(0) - 1
     return (places + images * length).flatten(), images.flatten()
@@ -71,7 +71,9 @@ def _decode(coder: Any, boxes: Tensor, deltas: Tensor, bounds: Tensor) -> Tensor
 
 
 def _roi_align(level: Tensor, boxes: Tensor, images: Tensor, size: int, scale: float, ratio: int) -> Tensor:
-    return torch.ops.torchvision.roi_align(level, torch.cat([images[:, None], boxes], 1), scale, size, size, ratio, True)
+    return torch.ops.torchvision.roi_align(
+        level, torch.cat([images[:, None], boxes], 1), scale, size, size, ratio, True
+    )
 
 
 class _RoIAlign(torch.autograd.Function):

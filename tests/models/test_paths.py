@@ -41,9 +41,10 @@ def saved_bytes(model, x):
     return sum(storages.values())
 
 
-def test_the_lean_path_saves_little_for_the_backward_pass():
+@pytest.mark.parametrize('impl', ['lean', 'auto'])
+def test_little_is_saved_for_the_backward_pass(impl):
     x, arch = torch.randn(1, 3, 448, 448), dict(embed_dims=64, depths=(2, 1, 1, 1))
-    lean, plain = (saved_bytes(PLGViT(arch, impl=impl), x) for impl in ('auto', 'plain'))
+    lean, plain = (saved_bytes(PLGViT(arch, impl=name), x) for name in (impl, 'plain'))
     assert lean < 0.55 * plain
 
 
@@ -59,7 +60,7 @@ def test_compiling_gives_one_graph_and_few_of_them_for_ten_sizes():
     assert len(graphs) <= 3
 
 
-@pytest.mark.parametrize('impl', ['plain', 'auto'])
+@pytest.mark.parametrize('impl', ['plain', 'lean', 'auto'])
 @pytest.mark.parametrize('options', [{}, dict(global_branch='ppm')])
 def test_gradients_have_their_weights_strides(impl, options):
     """Otherwise DDP warns on every rank, even where only a dimension of size 1 differs."""

@@ -15,11 +15,12 @@ from plgvit_mm.inference.predictor import Predictor
 from ..helpers import ROOT, log_of, plgvit, python, refusal, state_of
 from . import folders
 
+onnx = pytest.importorskip('onnx')
 onnxruntime = pytest.importorskip('onnxruntime')
 
 
 def exported(config, checkpoint, *flags):
-    assert plgvit('export', config, checkpoint, '--out', 'model.onnx', *flags) == 0
+    assert plgvit('export', config, checkpoint, '--out', 'model.onnx', '--tracer', *flags) == 0
     return onnxruntime.InferenceSession('model.onnx')
 
 
@@ -53,10 +54,20 @@ def test_the_whole_model_predicts_what_infer_does(trained, name):
         assert np.abs(found[0][:, None] - objects.bboxes.numpy()).max(2).min(1).max() < 0.01
 
 
-@pytest.mark.parametrize('name, flags', [('gfl', ['--batch']), ('mask_rcnn', ['--batch']), ('classifier', [])])
+@pytest.mark.parametrize(
+    'name, flags',
+    [
+        ('gfl', ['--batch', '--tracer']),
+        ('mask_rcnn', ['--batch', '--tracer']),
+        ('classifier', ['--tracer']),
+        pytest.param('mask_rcnn', ['--batch'], marks=pytest.mark.slow),
+    ],
+)
 def test_a_loaded_file_predicts_and_scores_as_its_checkpoint(trained, name, flags):
     checkpoint = trained(name)[1]
     assert plgvit('export', checkpoint, '--out', 'model.onnx', *flags) == 0
+    assert onnx.load('model.onnx').opset_import[0].version == (17 if '--tracer' in flags else 18)
+    assert str(ROOT).encode() not in Path('model.onnx').read_bytes()
     folders.photo(Path('photo.png'), 4)
     image = cv2.resize(cv2.imread('photo.png'), (201, 133))
     ours, theirs = (plgvit_mm.load(file).predict(image, threshold=0.05) for file in ('model.onnx', checkpoint))
@@ -71,10 +82,10 @@ def test_a_loaded_file_predicts_and_scores_as_its_checkpoint(trained, name, flag
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('precision', ['int8', 'fp16'])
-def test_a_reduced_file_is_smaller_close_and_scored(trained, precision):
+@pytest.mark.parametrize('precision, tracer', [('int8', True), ('fp16', True), ('fp16', False)])
+def test_a_reduced_file_is_smaller_close_and_scored(trained, precision, tracer):
     checkpoint = trained('semantic_fpn')[1]
-    exported = plgvit_mm.export(checkpoint, out='small.onnx', precision=precision)
+    exported = plgvit_mm.export(checkpoint, out='small.onnx', precision=precision, tracer=tracer)
     (_, *full), (_, *reduced) = (line.split() for line in exported.lines[-2:])
     assert float(reduced[0]) == pytest.approx(float(full[0]), abs=3) and float(reduced[1]) < float(full[1])
     folders.photo(Path('photo.png'), 4)
@@ -85,7 +96,7 @@ def test_a_reduced_file_is_smaller_close_and_scored(trained, precision):
 def test_the_manuals_example_finds_the_boxes_of_a_larger_photo(trained):
     config, checkpoint = trained('faster_rcnn')
     shutil.copy(checkpoint, 'best.pth')
-    assert plgvit('export', config, 'best.pth') == 0
+    assert plgvit('export', config, 'best.pth', '--tracer') == 0
     folders.photo(Path('photo.jpg'), 4)
     cv2.imwrite('photo.jpg', cv2.resize(cv2.imread('photo.jpg'), (192, 128)))
     examples = re.findall(r'```python\n(.*?)```', (ROOT / 'docs/deploy.md').read_text(), re.DOTALL)
@@ -99,8 +110,29 @@ def test_a_graph_that_differs_is_not_written(trained, capsys, monkeypatch):
 
     forward = ClassifierGraph.forward
     monkeypatch.setattr(ClassifierGraph, 'forward', lambda self, image: forward(self, image.flip(1) * 0.5))
-    assert 'differ from PyTorch' in refusal(capsys, 'export', *trained('classifier'), '--out', 'model.onnx')
+    assert 'differ from PyTorch' in refusal(capsys, 'export', *trained('classifier'), '--out', 'model.onnx', '--tracer')
     assert not Path('model.onnx').exists()
+
+
+def test_the_tracer_takes_over_from_an_exporter_that_fails_and_files_are_timed(trained, monkeypatch, capsys):
+    from plgvit_mm.inference import onnx_graph
+
+    def fail(*arguments, **names):
+        raise torch.onnx.OnnxExporterError('a guard on data')
+
+    monkeypatch.setattr(onnx_graph, '_exported', fail)
+    checkpoint = trained('classifier')[1]
+    assert onnx.load(plgvit_mm.export(checkpoint, out='model.onnx').path).opset_import[0].version == 17
+    command = ['benchmark', '--models', checkpoint, 'model.onnx', '--rounds', 2, '--images', '.']
+    assert 'no folder with images' in refusal(capsys, *command)
+    for number in range(3):
+        folders.photo(Path(f'{number}.png'), number)
+    assert plgvit(*command, '--json', 'out.json') == 0
+    output, rows = capsys.readouterr().out, json.loads(Path('out.json').read_text())['results'][0]['rows']
+    assert [row['name'] for row in rows] == [str(checkpoint), 'model.onnx']
+    for row in rows:
+        assert row['images_a_second'] == pytest.approx(6000 / sum(row['ms']))
+        assert f'{row["images_a_second"]:.1f}' in output
 
 
 def test_safetensors_start_another_task(trained):

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...models import PLGViT
-from ...ops.paths import obstacle
+from ...models.graphs import STREAK, Graphs
+from ...ops.paths import obstacle_to
 from .timing import Job
 
 BASELINE = 'Swin-T, MMDetection'
@@ -18,9 +20,8 @@ _BLOCKS = ('PLGBlock', 'SwinBlock', 'SwinTransformerBlock', 'ConvNeXtBlock')
 
 def our_paths(device: torch.device) -> dict[str, str]:
     """Each row's ``impl``."""
-    kernels = device.type == 'cuda' and not obstacle(torch.empty(1, 3, 1, 1, device=device))
-    rows = {'PLG-ViT-T, plain': 'plain', 'PLG-ViT-T, lean': 'lean'}
-    return rows | ({'PLG-ViT-T, fused': 'fused'} if kernels else {})
+    images, kernels = torch.empty(1, 3, 1, 1, device=device), 'fused' if device.type == 'cuda' else 'native'
+    return {f'PLG-ViT-T, {impl}': impl for impl in ('plain', 'lean', kernels) if not obstacle_to(impl, images)}
 
 
 def _builders(images: Tensor) -> Iterator[tuple[str, Callable[[], nn.Module]]]:
@@ -61,28 +62,21 @@ def job(model: nn.Module, images: Tensor, training: bool) -> Job:
     return run
 
 
-def _as_cuda_graph(run: Job) -> Job:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
+def _graphed(model: Any, images: Tensor, training: bool) -> Job:
+    model._graphs = Graphs(trusted=True)
+    run = job(model, images, training)
+    for _ in range(STREAK):
         run()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        run()
-
-    def replay(owner: object = run) -> None:  # the graph reads the weights that `run` keeps alive
-        graph.replay()
-
-    return replay
+    return run
 
 
 def jobs(images: Tensor, training: bool, compiled: bool, graphs: bool) -> dict[str, Job]:
     found = {}
     for name, build in _builders(images):
         found[name] = job(build(), images, training)
-        thrifty = 'lean' in name or 'fused' in name  # under the compiler these are the plain path
+        thrifty = name.endswith(('lean', 'native', 'fused'))  # under the compiler these are the plain path
         if compiled and not thrifty:
             found[f'{name}, compiled'] = job(_compile_blocks(build()), images, training)
-        if graphs and thrifty and not training:
-            found[f'{name}, CUDA graph'] = _as_cuda_graph(found[name])
+        if graphs and thrifty:
+            found[f'{name}, CUDA graph'] = _graphed(build(), images, training)
     return found

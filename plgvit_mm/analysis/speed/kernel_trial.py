@@ -1,4 +1,4 @@
-"""The process in which the kernels earn their use: see :mod:`plgvit_mm.ops.earning`. It prints a line of JSON."""
+"""The process in which kernels or graphs earn their use: see :mod:`plgvit_mm.ops.earning`. It prints a line of JSON."""
 
 import json
 import sys
@@ -8,32 +8,46 @@ from typing import Any
 import torch
 
 from ...models import PLGViT
+from ...models.graphs import STREAK, Graphs
 from .agreement import Trial, distance, results
 from .timing import measure
 
 
 def trial(device: torch.device, design: dict[str, Any], dtype: torch.dtype) -> dict[str, float]:
-    """The kernels' ``error`` against the plain path with its ``limit``, and their ``speed`` beside the lean path's."""
-    arch = {key: design.pop(key) for key in ('embed_dims', 'depths', 'head_dim')}
-    models = {impl: PLGViT(arch, impl=impl, **design).to(device) for impl in ('plain', 'lean', 'fused')}
+    """The ``error`` against the plain path with its ``limit``, and the ``speed`` beside the path that they replace."""
+    arch, graphed = {key: design.pop(key) for key in ('embed_dims', 'depths', 'head_dim')}, design.pop('graphs_of', '')
+    impls = dict(plain='plain', without=graphed or 'lean', tried=graphed or 'fused')
+    models = {name: PLGViT(arch, impl=impl, **design).to(device) for name, impl in impls.items()}
     weights = {key: value + 0.02 * torch.randn_like(value) for key, value in models['plain'].state_dict().items()}
-    for model in models.values():
-        model.load_state_dict(weights)
     images = Trial(device).images()
 
-    def step(impl: str, dtype: torch.dtype) -> list[torch.Tensor]:
-        models[impl].zero_grad()
-        return results(models[impl], images, dtype)
+    def step(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
+        models[name].zero_grad()
+        return results(models[name], images, dtype)
 
-    wanted = step('plain', torch.float32)
-    limit = 5e-3 if dtype == torch.float32 else 3 * distance(step('plain', dtype), wanted)
-    error = distance(step('fused', dtype), wanted)
-    if models['fused'].path != 'fused':
+    @torch.no_grad()
+    def infer(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            return list(models[name](images))
+
+    if graphed:  # recorded with other images and weights, which a replay must not cling to
+        models['tried']._graphs = Graphs(trusted=True)
+        for work in (step,) * STREAK + (infer,) * STREAK:
+            work('tried', dtype, Trial(device).images(seed=1))
+    for model in models.values():
+        model.load_state_dict(weights)
+
+    def both(name: str, dtype: torch.dtype) -> list[torch.Tensor]:
+        return [*step(name, dtype), *infer(name, dtype)]
+
+    wanted = both('plain', torch.float32)
+    limit = 5e-3 if dtype == torch.float32 else 3 * distance(both('plain', dtype), wanted)
+    error = distance(both('tried', dtype), wanted)
+    if models['tried'].path != impls['tried']:
         raise RuntimeError('the kernels cannot run here')
-    times = measure(
-        {impl: partial(step, impl, dtype) for impl in ('lean', 'fused')}, device, 7 if images.is_cuda else 1
-    )
-    return dict(error=error, limit=limit, speed=times['lean'].median / times['fused'].median)
+    jobs = {name: partial(step, name, dtype) for name in ('without', 'tried')}
+    times = measure(jobs, device, 7 if images.is_cuda else 1)
+    return dict(error=error, limit=limit, speed=times['without'].median / times['tried'].median)
 
 
 if __name__ == '__main__':

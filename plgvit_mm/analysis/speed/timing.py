@@ -55,7 +55,7 @@ def peak_bytes(job: Job, device: torch.device) -> int:
     return max(itertools.accumulate(event.nbytes() for event in events), default=0)
 
 
-def measure(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, Measurement]:
+def times_of(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, list[float]]:
     for job in jobs.values():
         for _ in range(3 if device.type == 'cuda' else 1):
             job()
@@ -63,6 +63,11 @@ def measure(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[
     for _ in range(rounds):
         for name, job in jobs.items():
             times[name].append(_ms(job, device))
+    return times
+
+
+def measure(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, Measurement]:
+    times = times_of(jobs, device, rounds)
     return {name: Measurement(times[name], peak_bytes(job, device)) for name, job in jobs.items()}
 
 

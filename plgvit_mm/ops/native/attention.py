@@ -8,6 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from .. import attention
 from ..linear import linear
+from ..strides import keep_strides
 from .library import LANES, call, floats, workers_for
 
 
@@ -44,5 +45,5 @@ def window_attention(x: Tensor, weight: Tensor, bias: Tensor, table: Tensor | No
     if len(weight) % (3 * heads * LANES // 2):
         return attention.window_attention(x, weight, bias, table, heads, window, linear)
     shape = heads, (2 * window - 1) ** 2
-    tables = floats(*shape) if table is None else table.float().t().reshape(shape).contiguous()
+    tables = floats(*shape) if table is None else keep_strides(table).float().t().reshape(shape).contiguous()
     return _Attention.apply(linear(x, weight, bias), bias.float().contiguous(), tables, window)
