@@ -1,6 +1,7 @@
 """A linear layer over the channels of a map, and the products of its backward pass.
 
-On a CPU, PyTorch gives float32 products to MKL, which is half as fast as oneDNN on AMD's processors.
+On a CPU, PyTorch gives float32 products to MKL, which leaves the AVX-512 of AMD's processors unused, and so is half
+as fast as oneDNN. Without AVX-512 they tie, and oneDNN loses on a weight's gradient, for which it needs a copy.
 """
 
 from typing import Any
@@ -13,11 +14,12 @@ from torch.autograd.function import once_differentiable
 from .precision import compute_dtype
 
 _HAS_ONEDNN = torch.backends.mkl.is_available() and hasattr(torch.ops.mkldnn, '_linear_pointwise')
+_ONEDNN_WINS = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == 'AVX512'
 _LEAST_WORK = 2**20  # multiplications. Below that, oneDNN's setup costs more than it saves.
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    if not (x.is_cpu and _HAS_ONEDNN and torch.backends.mkldnn.enabled):
+    if not (x.is_cpu and _ONEDNN_WINS and torch.backends.mkldnn.enabled):
         return False
     return compute_dtype(x) == x.dtype == weight.dtype == torch.float32 and x.numel() * len(weight) >= _LEAST_WORK
 

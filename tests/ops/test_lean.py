@@ -11,6 +11,7 @@ DTYPES = [torch.float32, *([torch.bfloat16, torch.float16] if torch.__version__ 
 
 @pytest.fixture(autouse=True)
 def through_onednn(monkeypatch):
+    monkeypatch.setattr(linear, '_ONEDNN_WINS', linear._HAS_ONEDNN)
     monkeypatch.setattr(linear, '_LEAST_WORK', 0)
 
 
