@@ -41,7 +41,7 @@ _GONE = {
     'export': '',
     'export.detectors': 'tasks.detector_graph',
     'export.graphs': 'tasks.graphs',
-    'export.onnx_file': 'inference.onnx_export',
+    'export.onnx_file': 'inference.onnx_export inference.onnx_graph',
     'export.verify': 'inference.onnx_check tasks.graphs tasks.detector_graph',
     'inference.job': 'inference.run inference.inputs',
     'models.weights': 'checkpoints.backbone',
@@ -69,6 +69,7 @@ _SPLIT = {
     'evaluation': 'evaluation.agar evaluation.bdd100k evaluation.instances',
     'evaluation.coco': 'data.outlines',
     'files': '',
+    'inference.onnx_export': 'inference.onnx_graph',
 }
 _RENAMED = {
     'Job': 'InferenceRun',

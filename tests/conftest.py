@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 
 import plgvit_mm  # noqa: F401  before any upstream module, as a user's config imports it
@@ -44,4 +45,5 @@ def isolated(tmp_path, monkeypatch):
     gc.freeze()  # MMEngine collects for every dataset, which costs half a second with all that is imported by now
     yield
     DefaultScope._instance_dict.clear()
+    MMLogger._instance_dict.clear()  # they write to streams that pytest closes
     torch.use_deterministic_algorithms(False)

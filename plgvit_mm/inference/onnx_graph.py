@@ -15,13 +15,14 @@ from ..tasks.graphs import BackboneGraph, Graph
 from .onnx_check import made_up_image
 
 Axes = dict[str, dict[int, str]]
+OPSET = 17  # the tracer's. The current exporter starts at 18.
 _EXAMPLE = (300, 420)
 
 
 def _traced(graph: Graph, x: Tensor, axes: Axes, **names: Any) -> onnx.ModelProto:
     buffer: Any = io.BytesIO()
     names |= dict(dynamo=False) if torch.__version__ >= '2.5' else {}
-    torch.onnx.export(graph, (x[:1],), buffer, opset_version=17, dynamic_axes=axes, **names)
+    torch.onnx.export(graph, (x[:1],), buffer, opset_version=OPSET, dynamic_axes=axes, **names)
     return onnx.load_from_string(buffer.getvalue())
 
 

@@ -97,4 +97,4 @@ def test_the_fused_optimiser_takes_the_same_steps():
     for name, fused in (('looped', False), ('fused', True)):
         assert plgvit('train', *toy_run(name, f'optim_wrapper.optimizer.fused={fused}', extra=adamw)) == 0
     torch.testing.assert_close(state_of('fused/epoch_2.pth'), state_of('looped/epoch_2.pth'))
-    assert "PLGViT runs on the lean path (impl='auto')" in log_of('fused')
+    assert "PLGViT runs on the native path (impl='auto')" in log_of('fused')

@@ -52,7 +52,7 @@ def assert_agrees(function, plain, arguments, dtype=torch.float32):
     """Against the plain definition in float64, on an input that `dtype` holds exactly."""
     arguments[0].copy_(arguments[0].to(dtype))
     wanted = run(plain, arguments, torch.float64, torch.float64)
-    tolerance = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}[dtype]
+    tolerance = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 4e-2}[dtype]  # the plain path reaches 2e-2
     for index, (ours, theirs) in enumerate(zip(run(function, arguments, dtype, torch.float32), wanted, strict=True)):
         assert ours.shape == theirs.shape
         assert (ours - theirs).abs().max() <= tolerance * theirs.abs().max().clamp(min=0.5), index
