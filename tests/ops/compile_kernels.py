@@ -9,12 +9,22 @@ from types import SimpleNamespace
 
 import torch
 import triton
+from torch.utils._python_dispatch import TorchDispatchMode
 from triton.backends.compiler import GPUTarget
 
 from plgvit_mm import PLGViT
 from plgvit_mm.ops.paths import fused_ops
 
 SIZES = [(2, 25, 42), (1, 1, 2), (16, 16, 32), (3, 14, 7), (1, 31, 37)]
+
+
+class NoProducts(TorchDispatchMode):
+    """Their values play no part, and in 16 bits they take minutes on some CPUs."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+            return args[-1].new_zeros(len(args[-2]), args[-1].shape[1])
+        return function(*args, **kwargs or {})
 
 
 def compiled(capability, dtype, arch, stage):
@@ -43,5 +53,6 @@ def compiled(capability, dtype, arch, stage):
 
 if __name__ == '__main__':
     capability, dtype, arch, stage = sys.argv[1:]
-    sizes = compiled(int(capability), getattr(torch, dtype), arch, int(stage))
+    with NoProducts():
+        sizes = list(compiled(int(capability), getattr(torch, dtype), arch, int(stage)))
     print(json.dumps([[(name, len(k.asm['cubin']), k.metadata.shared) for name, k in added] for added in sizes]))
