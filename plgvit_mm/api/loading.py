@@ -58,8 +58,11 @@ def load(
             from ..inference.onnx_predictor import OnnxPredictor
         return Model(OnnxPredictor(Path(checkpoint), device))
     from ..inference.predictor import Predictor
+    from ..ops.precision import warn_of_slow_amp
 
     cfg, saved = config_and_checkpoint(checkpoint, config, options)
     predictor = Predictor(cfg, os.fspath(checkpoint), device, saved)
     predictor.amp = amp
+    if amp:
+        warn_of_slow_amp(next(predictor.model.parameters()).device)
     return Model(predictor)

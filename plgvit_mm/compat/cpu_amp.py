@@ -10,6 +10,7 @@ from mmengine.registry import OPTIM_WRAPPERS
 from torch import nn
 
 from ..errors import UserError
+from ..ops.precision import warn_of_slow_amp
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -19,6 +20,7 @@ class CpuAmpOptimWrapper(AmpOptimWrapper):
     def __init__(self, loss_scale: Any = 'dynamic', dtype: str | None = None, **kwargs: Any) -> None:
         if not hasattr(torch.amp, 'GradScaler'):
             raise UserError('Mixed precision on the CPU needs torch 2.3 or later. Leave out --amp.')
+        warn_of_slow_amp(torch.device('cpu'))
         OptimWrapper.__init__(self, **kwargs)
         self.cast_dtype = getattr(torch, dtype or 'bfloat16')
         self._scale_update_param = loss_scale if isinstance(loss_scale, float) else None

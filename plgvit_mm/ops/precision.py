@@ -1,5 +1,7 @@
 """The type that products are computed in."""
 
+import warnings
+
 import torch
 from torch import Tensor
 
@@ -27,3 +29,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == 'cuda':
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == 'cpu' and getattr(torch.cpu, '_is_avx512_bf16_supported', bool)()
+
+
+def warn_of_slow_amp(device: torch.device) -> None:
+    if device.type == 'cpu' and 'AVX' in torch.backends.cpu.get_cpu_capability() and not has_fast_bfloat16(device):
+        warnings.warn('This CPU has no 16-bit arithmetic, so --amp makes the run several times slower.', stacklevel=1)

@@ -35,6 +35,15 @@ def test_mixed_precision_that_is_silently_off_stops_the_run(capsys, monkeypatch)
     assert 'the model computed in float32' in refusal(capsys, 'train', *toy_run('run', flags=['--amp']))
 
 
+@pytest.mark.skipif(torch.__version__ < '2.3', reason='no mixed precision on the CPU')
+@pytest.mark.parametrize('fast', [False, True])
+def test_mixed_precision_warns_where_the_cpu_only_emulates_it(fast, monkeypatch, recwarn):
+    monkeypatch.setattr(torch.backends.cpu, 'get_cpu_capability', lambda: 'AVX512')
+    monkeypatch.setattr('plgvit_mm.ops.precision.has_fast_bfloat16', lambda _: fast)
+    assert plgvit('train', *toy_run('run', flags=['--amp'])) == 0
+    assert any('several times slower' in str(warning.message) for warning in recwarn) != fast
+
+
 HALF = dict(flags=['--amp'], extra="optim_wrapper.update(dtype='float16', loss_scale=dict(init_scale=4.0))")
 
 
