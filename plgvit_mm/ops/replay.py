@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -52,7 +53,7 @@ class Recording:
         kind, dtype, x, douts, latest = x.device.type, compute_dtype(x), self.x, self.douts, list[Tensor]()
 
         def forward() -> Sequence[Tensor]:
-            with torch.autocast(kind, dtype, enabled=dtype != x.dtype, cache_enabled=False):
+            with torch.autocast(kind, dtype, cache_enabled=False) if dtype != x.dtype else nullcontext():
                 latest[:] = torch.func.functional_call(module, aliases, (x,))
             return tuple(latest)
 
