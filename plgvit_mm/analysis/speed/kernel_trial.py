@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,7 @@ def trial(device: torch.device, design: dict[str, Any], dtype: torch.dtype) -> d
 
     @torch.no_grad()
     def infer(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        with torch.autocast(device.type, dtype) if dtype != torch.float32 else nullcontext():
             return list(models[name](images))
 
     if graphed:  # recorded with other images and weights, which a replay must not cling to
