@@ -18,6 +18,12 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else x.dtype
 
 
+def autocast_to(dtype: torch.dtype, x: Tensor, cache_enabled: bool | None = None) -> torch.autocast:
+    """Off where ``x`` has that type already. It is then not named, since torch 2.1 refuses float32 on a CPU."""
+    mixed = dtype != x.dtype
+    return torch.autocast(x.device.type, dtype if mixed else None, mixed, cache_enabled)
+
+
 def allows_tf32() -> bool:
     """For matrix products on CUDA. Reading the older switch raises once the newer one has been set."""
     matmul = torch.backends.cuda.matmul

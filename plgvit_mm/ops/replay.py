@@ -2,14 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from .precision import compute_dtype
+from .precision import autocast_to, compute_dtype
 
 Pass = Callable[[], Sequence[Tensor]]
 
@@ -53,7 +52,7 @@ class Recording:
         kind, dtype, x, douts, latest = x.device.type, compute_dtype(x), self.x, self.douts, list[Tensor]()
 
         def forward() -> Sequence[Tensor]:
-            with torch.autocast(kind, dtype, cache_enabled=False) if dtype != x.dtype else nullcontext():
+            with autocast_to(dtype, x, cache_enabled=False):
                 latest[:] = torch.func.functional_call(module, aliases, (x,))
             return tuple(latest)
 

@@ -3,7 +3,6 @@
 import copy
 import tempfile
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 
 from ...models import PLGViT
 from ...models.arch import ARCHS
+from ...ops.precision import autocast_to
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Trial:
 
 def _loss(model: nn.Module, images: Tensor, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
     """Each output's first channels must reproduce the image."""
-    with torch.autocast(images.device.type, dtype) if dtype != torch.float32 else nullcontext():
+    with autocast_to(dtype, images):
         outs = [out.float() for out in model(images)]
     errors = [F.mse_loss(out[:, :3], F.interpolate(images, out.shape[2:], mode='area')) for out in outs]
     return torch.stack(errors).sum(), outs

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 
 from ...models import PLGViT
 from ...models.graphs import STREAK, Graphs
+from ...ops.precision import autocast_to
 from .agreement import Trial, distance, results
 from .timing import measure
 
@@ -28,7 +28,7 @@ def trial(device: torch.device, design: dict[str, Any], dtype: torch.dtype) -> d
 
     @torch.no_grad()
     def infer(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
-        with torch.autocast(device.type, dtype) if dtype != torch.float32 else nullcontext():
+        with autocast_to(dtype, images):
             return list(models[name](images))
 
     if graphed:  # recorded with other images and weights, which a replay must not cling to
