@@ -59,6 +59,7 @@ compat.install()
 for _module in ('models', 'data.formats', 'data.transforms', 'evaluation.agar', 'evaluation.bdd100k', 'distill'):
     register_after('mmengine', f'{__name__}.{_module}')
 register_after('mmengine.runner', f'{__name__}.engine')
+register_after('mmdet.models', f'{__name__}.distill.partial_labels')
 register_after('timm', f'{__name__}.timm_models')
 
 
