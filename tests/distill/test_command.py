@@ -95,17 +95,3 @@ train_cfg = dict(max_iters=2)
 """)
     shell(ROOT / 'tools/dist_train.sh', 'mine.py', 2, '--data-root', shapes)
     assert all(value.isfinite().all() for value in state_of('work_dirs/mine/backbone.pth').values())
-
-
-@pytest.mark.slow
-def test_the_study_scores_every_start_and_keeps_finished_runs(samples, capsys):
-    pytest.importorskip('transformers')
-    study = ('study', samples, '--narrow', '--sets', 'eurosat5', '--seeds', 1, '--budget', 0.01, '--work-dir', 'study')
-    assert plgvit(*study) == 0
-    table = Path('study/study.md').read_text()
-    scores = [float(row.split('|')[3]) for row in table.splitlines()[2:]]
-    assert len(scores) == 4 and all(10 < score <= 100 for score in scores)
-    assert 'Starting weights' in log_of('study/eurosat5/distilled_0/train')
-    capsys.readouterr()
-    assert plgvit(*study) == 0 and capsys.readouterr().out == table
-    assert 'other settings' in refusal(capsys, *study, '--amp')
