@@ -7,7 +7,7 @@ workarounds in :mod:`plgvit_mm.compat` wait until the library that they concern 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import aliases, compat
+from . import compat
 from .compat.deferred import register_after
 from .errors import UserError
 from .version import __version__
@@ -54,7 +54,6 @@ _HOMES = dict(
     train='api.training',
 )
 
-aliases.install()
 compat.install()
 for _module in ('models', 'data.formats', 'data.transforms', 'evaluation.agar', 'evaluation.bdd100k', 'distill'):
     register_after('mmengine', f'{__name__}.{_module}')

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from plgvit_mm.data.formats.bdd100k import CLASSES
-from plgvit_mm.evaluation import AGARMetric, BDD100KMetric, InstanceMetric
-from plgvit_mm.evaluation.bdd100k import read_submission, score_submission
+from plgvit_mm.evaluation.agar import AGARMetric
+from plgvit_mm.evaluation.bdd100k import BDD100KMetric, read_submission, score_submission
+from plgvit_mm.evaluation.instances import InstanceMetric
 
 from ..helpers import plgvit
 

@@ -16,7 +16,7 @@ DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 @pytest.fixture(autouse=True)
 def few_programs(monkeypatch):
     """So that programs loop over several tiles, as they do at real sizes."""
-    monkeypatch.setattr('plgvit_mm.ops.launch.PROGRAMS', 3)
+    monkeypatch.setattr('plgvit_mm.ops.triton_shared.PROGRAMS', 3)
 
 
 @pytest.mark.parametrize('dtype', DTYPES, ids=str)

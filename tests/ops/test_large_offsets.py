@@ -29,7 +29,7 @@ def last_programs_only(monkeypatch):
         monkeypatch.setattr(builder, 'set_grid_idx', set_index)
 
     monkeypatch.setattr(interpreter.GridExecutor, '__call__', run)
-    monkeypatch.setattr('plgvit_mm.ops.launch.MAX_STEPS', 16)
+    monkeypatch.setattr('plgvit_mm.ops.triton_shared.MAX_STEPS', 16)
 
 
 def ending_in(image, batch):
