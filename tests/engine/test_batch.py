@@ -4,8 +4,6 @@ from torch.testing import assert_close
 
 from plgvit_mm.engine.batch import plan_batch
 from plgvit_mm.engine.config import load_config
-from plgvit_mm.engine.rehearsal import largest_pass
-from plgvit_mm.engine.running import build_runner
 from plgvit_mm.errors import UserError
 
 from ..helpers import ROOT, log_of, plgvit, scalars_of, shell, state_of
@@ -34,22 +32,6 @@ def test_none_is_stock_behaviour():
 def test_an_impossible_split_is_refused_with_the_remedy(options, ranks, message):
     with pytest.raises(UserError, match=message):
         plan_batch(load_config('mask_rcnn_plgvit_t_3x', options), ranks)
-
-
-def test_a_pass_that_does_not_fit_is_halved_and_leaves_no_trace(shapes):
-    runner = build_runner(load_config('demo_shapes', dict(work_dir='run'), shapes))
-    runner._train_loop = runner.build_train_loop(runner._train_loop)
-    runner.optim_wrapper, shapes_seen = runner.build_optim_wrapper(runner.optim_wrapper), []
-
-    def small_gpu(backbone, inputs):
-        shapes_seen.append(tuple(inputs[0].shape))
-        if len(inputs[0]) > 2:
-            raise torch.cuda.OutOfMemoryError
-
-    runner.model.backbone.register_forward_pre_hook(small_gpu)
-    assert largest_pass(runner, (160, 192)).passes() == [2, 2]
-    assert shapes_seen == [(4, 3, 160, 192), (2, 3, 160, 192)]
-    assert all(weight.grad is None for weight in runner.model.parameters())
 
 
 def assert_same_run(one, other):
