@@ -4,6 +4,7 @@ import difflib
 from pathlib import Path
 
 from .errors import UserError
+from .zoo import WEIGHTS
 
 _PACKAGE = Path(__file__).resolve().parent
 CONFIG_DIR = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
@@ -11,13 +12,18 @@ PREFIX = 'plgvit_mm::'
 NANO_WEIGHTS = f'{PREFIX}nano'
 
 
+def is_shipped_weights(source: str | Path | None) -> bool:
+    """Return whether ``source`` names weights in the package, as ``plgvit_mm::nano`` does, rather than a file."""
+    return str(source).startswith(PREFIX)
+
+
 def find_weights(source: str | Path) -> Path:
-    """The file that ``plgvit_mm::nano`` stands for, or else the user's own."""
-    if not str(source).startswith(PREFIX):
+    """Return the file that a name such as ``plgvit_mm::nano`` stands for, or else the user's file."""
+    if not is_shipped_weights(source):
         return Path(source).expanduser()
-    if source != NANO_WEIGHTS:
-        raise UserError(f'{source}: no such weights. Only {NANO_WEIGHTS} comes with the package.')
-    return _PACKAGE / 'pretrained' / 'nano.safetensors'
+    if str(source) not in WEIGHTS:
+        raise UserError(f'{source}: no such weights. The package has {", ".join(WEIGHTS)}.')
+    return WEIGHTS[str(source)].path
 
 
 def config_names() -> list[str]:

@@ -14,8 +14,8 @@ from ..data.tree import Answers, Tree
 from ..errors import UserError, abridged
 from ..files import write_text
 from ..scaffold.config_file import config_text
-from ..scaffold.plan import choose
-from ..scaffold.start import choose_start
+from ..scaffold.plan import choose, default_model
+from ..scaffold.start import Start, choose_start, prefer_whole_model
 from ..tasks import BY_NAME, TASK_OF
 from ..tasks.base import Plan
 from .loading import File, name_of
@@ -28,7 +28,7 @@ class Initialised:
     config: Path
     found: Survey
     plan: Plan
-    reason: str  # for the backbone's size
+    start: Start
 
     def __fspath__(self) -> str:
         return str(self.config)
@@ -54,7 +54,7 @@ class Initialised:
         lines += [
             f'  unused  {found.unused:,} image files',
             f'Chose\n  model   {plan.model}, for {plan.task} (--task, --model)',
-            f'  size    PLG-ViT {plan.arch}, {self.reason} (--size, --pretrained, --scratch)',
+            *self._start_lines(),
             f'  images  {size}, of typically {found.size[1]}×{found.size[0]} (--image-size, --tile)',
             f'  length  {plan.epochs} epochs at {plan.batch} images a step: {plan.steps:,} steps '
             '(--epochs, --batch-size)',
@@ -62,6 +62,11 @@ class Initialised:
             f'Wrote {self.config}. Next: plgvit check {shlex.quote(str(self.config))}',
         ]
         return '\n'.join(lines)
+
+    def _start_lines(self) -> list[str]:
+        start = self.start
+        backbone = start.backbone if start.is_timm else f'PLG-ViT {start.backbone}'
+        return [f'  start   {backbone}, {start.reason} (--backbone, --pretrained, --scratch)']
 
 
 def _inside(root: Path, flag: str, names: Sequence[File]) -> list[Path]:
@@ -81,6 +86,7 @@ def init(
     force: bool = False,
     task: str | None = None,
     model: str | None = None,
+    backbone: str | None = None,
     size: str | None = None,
     pretrained: File | None = None,
     scratch: bool = False,
@@ -120,11 +126,16 @@ def init(
     if model and task and task != TASK_OF[model]:
         raise UserError(f'--model {model} is for --task {TASK_OF[model]}, not {task}.')
     task = TASK_OF[model] if model else task
-    start = choose_start(size, name_of(pretrained), scratch)
+    if backbone and size and backbone != size:
+        raise UserError(f'--backbone {backbone} and --size {size} name different backbones. Give one of them.')
+    start = choose_start(backbone or size, name_of(pretrained), scratch)
     listed = None if lists is None else _inside(root, 'lists', lists)
     answers = Answers(format, _inside(root, 'images', images), listed, (), None, columns, mask_by, mask_cut, use_crowds)
     tree = Tree(root, _inside(root, 'labels', labels), answers)
     found = survey(tree, discover(tree, task, format), classes, ignore_value, val_fraction)
-    plan = choose(found, task, model, start.arch, image_size, batch_size, epochs, start.weights, tile)
-    write_text(out, config_text(found, plan))
-    return Initialised(out, found, plan, start.reason)
+    model = model or default_model(found, task)
+    if not pretrained and not scratch:
+        start = prefer_whole_model(start, model)
+    plan = choose(found, model, start.size, image_size, batch_size, epochs, start.weights, tile)
+    write_text(out, config_text(found, plan, start))
+    return Initialised(out, found, plan, start)

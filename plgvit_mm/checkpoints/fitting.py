@@ -8,7 +8,7 @@ from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import Tensor, nn
 
 from ..errors import UserError, abridged
-from ..models.backbone import PLGViT
+from ..models import PLGViT, TimmFeatureExtractor
 from .backbone import backbone_weights, compare, fits
 from .classes import fit_classes
 from .files import FORMAT, read_checkpoint, weights_of
@@ -42,8 +42,11 @@ def check_backbone(model: nn.Module, state: Mapping[str, Tensor], source: str) -
             f'{source}: 0/{len(model.state_dict())} tensors matched this model. '
             "If these are a backbone's weights alone, give them to --pretrained."
         )
-    if isinstance(backbone := getattr(model, 'backbone', None), PLGViT):
+    backbone = getattr(model, 'backbone', None)
+    if isinstance(backbone, PLGViT):
         compare(backbone, backbone_weights(state), source)
+    elif isinstance(backbone, TimmFeatureExtractor):
+        backbone.match_weights(backbone_weights(state), source)
 
 
 def check_whole(model: nn.Module, state: Mapping[str, Tensor], source: str) -> None:

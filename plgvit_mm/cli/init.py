@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     chosen.add_argument(
         '--model', choices=('gfl', 'faster_rcnn', 'retinanet', 'mask_rcnn', 'semantic_fpn', 'upernet', 'classifier')
     )
-    chosen.add_argument('--size', '--arch', choices=('nano', 'tiny', 'small', 'base'), help="the backbone's")
+    chosen.add_argument(
+        '--backbone', metavar='NAME', help='a size of PLG-ViT, or a timm model such as timm/resnet18.a1_in1k'
+    )
+    chosen.add_argument(
+        '--size', '--arch', choices=('nano', 'tiny', 'small', 'base'), help='the size of PLG-ViT (default: nano)'
+    )
     start = chosen.add_mutually_exclusive_group()
     start.add_argument('--pretrained', metavar='FILE', help="the backbone's starting weights, which also set its size")
     start.add_argument('--scratch', action='store_true', help='start from random weights')
@@ -55,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
 
     flags = given(args, 'force', 'task', 'model', 'size', 'pretrained', 'scratch', 'image_size', 'tile', 'batch_size')
     flags |= given(args, 'epochs', 'format', 'labels', 'images', 'lists', 'classes', 'ignore_value', 'columns')
-    flags |= given(args, 'mask_by', 'mask_cut', 'use_crowds', 'val_fraction')
+    flags |= given(args, 'mask_by', 'mask_cut', 'use_crowds', 'val_fraction', 'backbone')
     for name, none in (('lists', 'none'), ('ignore_value', None)):
         if name in flags:
             flags[name] = [value for value in flags[name] if value != none]

@@ -12,7 +12,7 @@ from ..checkpoints.files import FORMAT
 from ..checkpoints.saving import latest_checkpoint, restore_histories, saving_safely
 from ..errors import UserError, blame
 from ..log import say
-from ..models import PLGViT
+from ..models import PLGViT, TimmFeatureExtractor
 from . import rates, work_folder
 from .batch import BatchPlan
 from .clock import TimeBudgetHook
@@ -72,7 +72,9 @@ class CheckpointingRunner(Runner):
         with blame(f'{self.cfg.filename or "config"}: initial weights'):
             super()._init_model_weights()
         backbone, init_cfg = getattr(fitting.bare(self.model), 'backbone', None), pretrained_cfg(self.cfg)
-        if backbone and init_cfg and not isinstance(backbone, PLGViT) and Path(init_cfg['checkpoint']).is_file():
+        if isinstance(backbone, (PLGViT, TimmFeatureExtractor)):
+            return  # these check their weights as they load them
+        if backbone and init_cfg and Path(init_cfg['checkpoint']).is_file():
             fitting.check_foreign_backbone(backbone, init_cfg['checkpoint'])
 
     def resume(

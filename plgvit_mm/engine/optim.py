@@ -29,6 +29,8 @@ class MergedGroupsConstructor(DefaultOptimWrapperConstructor):
         merged: dict[str, dict[str, Any]] = {}
         share, decay = (self.paramwise_cfg.get(key, 1) for key in ('backbone_lr_mult', 'layer_decay_rate'))
         backbone: Any = module.get_submodule('backbone') if (share, decay) != (1, 1) else nn.Module()
+        if decay != 1 and not hasattr(backbone, 'get_layer_depth'):
+            raise UserError(f'layer_decay_rate needs the depth of each layer, which {type(backbone).__name__} lacks.')
         names = {parameter: name for name, parameter in backbone.named_parameters()}
         for group in params:
             if name := names.get(group['params'][0]):

@@ -1,5 +1,6 @@
-"""The backbone. It knows no task, and imports neither mmdet nor mmseg."""
+"""The backbones. They know no task, and import neither mmdet nor mmseg."""
 
 from .backbone import PLGViT
+from .timm_backbone import TimmFeatureExtractor
 
-__all__ = ['PLGViT']
+__all__ = ['PLGViT', 'TimmFeatureExtractor']

@@ -2,13 +2,13 @@
 
 from ..data.discover import TITLES
 from ..data.survey import DATASET_OF, Survey
-from ..models.arch import ARCHS
 from ..tasks import BY_NAME
 from ..tasks.base import Name, Plan, Settings, step
+from .backbones import HEAD_CHANNELS, backbone_settings, merged
 from .formatting import section
 from .schedule import schedule
+from .start import Start
 
-_HEAD_WIDTHS = dict(nano=64, tiny=128, small=192, base=256)
 _CACHED = 1000  # megabytes of decoded images, for each loader that cuts tiles
 
 
@@ -49,16 +49,25 @@ def _data(found: Survey, plan: Plan) -> Settings:
     )
 
 
-def _model(found: Survey, plan: Plan) -> Settings:
-    backbone: Settings = dict(arch=plan.arch, drop_path_rate=0.0 if plan.arch == 'nano' else 0.1)
-    if plan.weights:
-        backbone['init_cfg'] = dict(type='Pretrained', checkpoint=plan.weights)
-    widths = [ARCHS[plan.arch]['embed_dims'] * 2**stage for stage in range(4)]
-    settings = BY_NAME[plan.task].heads(found, plan, widths, _HEAD_WIDTHS[plan.arch])
-    return dict(settings, model=dict(backbone=backbone, **settings['model']), test_evaluator=Name('val_evaluator'))
+def _model(found: Survey, plan: Plan, start: Start) -> Settings:
+    heads = BY_NAME[plan.task].heads(found, plan, HEAD_CHANNELS[start.size])
+    settings = merged(backbone_settings(start, plan.model), heads)
+    return dict(settings, test_evaluator=Name('val_evaluator'))
 
 
-def config_text(found: Survey, plan: Plan) -> str:
+def _starting_weights(start: Start) -> list[str]:
+    """Return the section that loads a whole model. A backbone's weights are in its ``init_cfg`` instead."""
+    if not start.whole_model:
+        return []
+    comment = (
+        'Training starts from this whole model, and each class that it knows keeps what it learned. '
+        '`plgvit train --pretrained` and `--from` replace it.'
+    )
+    return [section(comment, load_from=start.weights)]
+
+
+def config_text(found: Survey, plan: Plan, start: Start) -> str:
+    """Return the source of the config."""
     counts = ', '.join(f'{count:,} {split}' for split, count in found.images.items())
     metainfo: Settings = dict(classes=tuple(found.classes))
     metainfo |= dict(mask_values=tuple(found.mask_values)) if found.mask_values else {}
@@ -79,7 +88,8 @@ def config_text(found: Survey, plan: Plan) -> str:
             + ': a step still takes total_batch_size images.',
             **_data(found, plan),
         ),
-        section('The heads follow the classes above.', **_model(found, plan)),
+        section('The heads follow the classes above.', **_model(found, plan, start)),
+        *_starting_weights(start),
         section(f'{plan.steps:,} steps, on any number of GPUs. The cosine follows max_epochs.', **schedule(plan)),
     ]
     return '\n\n'.join(sections) + '\n'

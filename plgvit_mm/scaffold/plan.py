@@ -11,10 +11,15 @@ _MIN_STEPS = 3000  # fewer leave a backbone that starts from scratch far from it
 _MOST_REPEATS = 16
 
 
+def default_model(survey: Survey, task: str | None) -> str:
+    """Return the first model of the task, or of the task that suits the labels."""
+    kind = BY_NAME[task] if task else task_for_labels(survey)
+    return next(iter(kind.models))
+
+
 def choose(
     found: Survey,
-    task: str | None = None,
-    model: str | None = None,
+    model: str,
     arch: str = 'tiny',
     image_size: int | None = None,
     batch: int | None = None,
@@ -23,9 +28,8 @@ def choose(
     tile: int | None = None,
 ) -> Plan:
     """``tile`` is a tile's side in the image's own pixels, or 0 for whole images."""
-    task = TASK_OF[model] if model else task
-    kind = BY_NAME[task] if task else task_for_labels(found)
-    model, nano = model or next(iter(kind.models)), arch == 'nano'
+    kind = BY_NAME[TASK_OF[model]]
+    nano = arch == 'nano'
     if tile is None and not image_size:
         tile = kind.tile_size(found, nano)
     image_size = image_size or tile or kind.image_size(found, nano)

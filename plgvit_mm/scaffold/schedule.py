@@ -2,17 +2,29 @@
 
 from typing import Any
 
-from ..tasks import BY_NAME
+from ..tasks import BY_NAME, TASK_OF
 from ..tasks.base import Plan, step
 
 _PRETRAINED_SHARE = 0.25  # of the rate, for a backbone that has something to lose
 _LIGHT = ('gfl', 'semantic_fpn', 'classifier')  # on Nano, these were measured to do better at three times the rate
 
 
+def learning_rate(model: str, size: str) -> float:
+    """Return the learning rate that ``init`` writes for a model and a size of backbone."""
+    rate = BY_NAME[TASK_OF[model]].rate
+    if size == 'nano' and model in _LIGHT:
+        rate *= 3
+    return round(rate, 6)
+
+
+def backbone_lr_mult(pretrained: bool) -> float:
+    """Return the backbone's share of the learning rate."""
+    return _PRETRAINED_SHARE if pretrained else 1.0
+
+
 def _optimiser(plan: Plan) -> dict[str, Any]:
-    rate = BY_NAME[plan.task].rate * (3 if plan.arch == 'nano' and plan.model in _LIGHT else 1)
     rules = dict(
-        backbone_lr_mult=_PRETRAINED_SHARE if plan.weights else 1.0,
+        backbone_lr_mult=backbone_lr_mult(plan.weights is not None),
         norm_decay_mult=0.0,
         bias_decay_mult=0.0,
         custom_keys=dict(relative_position_bias_table=dict(decay_mult=0.0)),
@@ -21,7 +33,7 @@ def _optimiser(plan: Plan) -> dict[str, Any]:
         _delete_=True,
         type='OptimWrapper',
         constructor='MergedGroupsConstructor',
-        optimizer=dict(type='MuonAdamW', lr=round(rate, 6), weight_decay=0.05),
+        optimizer=dict(type='MuonAdamW', lr=learning_rate(plan.model, plan.arch), weight_decay=0.05),
         paramwise_cfg=rules,
         clip_grad=dict(max_norm=5.0),
     )

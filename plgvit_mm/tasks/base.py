@@ -37,7 +37,7 @@ class Plan:
     """What ``init`` chose."""
 
     model: str
-    arch: str
+    arch: str  # the size of PLG-ViT; with a timm backbone, the size whose recipe it gets
     image_size: int  # the long side; for a classifier, both; with tiles, a tile's
     batch: int
     epochs: int
@@ -169,8 +169,18 @@ class Task:
     def images_a_pass(self, plan: Plan) -> int:
         raise NotImplementedError
 
-    def heads(self, found: 'Survey', plan: Plan, widths: list[int], width: int) -> Settings:
-        """``model`` and ``val_evaluator``, for a backbone with those ``widths`` and heads of that ``width``."""
+    def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
+        """Return the keys of the config's ``model`` that count channels.
+
+        Args:
+            model: One of :attr:`models`.
+            backbone_channels: The backbone's channels at the strides 4, 8, 16 and 32.
+            head_channels: The channels inside the neck and the heads.
+        """
+        raise NotImplementedError
+
+    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
+        """Return ``val_evaluator``, and the keys of ``model`` that depend on the data."""
         raise NotImplementedError
 
     # Results and pictures.

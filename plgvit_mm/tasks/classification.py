@@ -70,9 +70,12 @@ class ClassificationTask(Task):
     def images_a_pass(self, plan: Plan) -> int:
         return 64
 
-    def heads(self, found: 'Survey', plan: Plan, widths: list[int], width: int) -> Settings:
+    def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
+        return dict(head=dict(in_channels=backbone_channels[3]))
+
+    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
         # Mixup and CutMix, in train_cfg, pay only over ImageNet's long schedule.
-        model = dict(head=dict(num_classes=CLASSES, in_channels=widths[3]), train_cfg=None)
+        model = dict(head=dict(num_classes=CLASSES), train_cfg=None)
         return dict(model=model, data_preprocessor=dict(num_classes=CLASSES), val_evaluator=dict(topk=1))
 
     def result(self, sample: Any, image: np.ndarray, meta: Mapping[str, Any], threshold: float) -> Classification:

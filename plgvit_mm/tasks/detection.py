@@ -153,34 +153,45 @@ class DetectionTask(Task):
     def images_a_pass(self, plan: Plan) -> int:
         return 4 if plan.image_size <= 800 else 2
 
-    def _one_stage(self, plan: Plan, widths: list[int], width: int) -> Settings:
-        head = dict(num_classes=CLASSES, in_channels=width, feat_channels=width, stacked_convs=2, norm_cfg=_GROUP_NORM)
-        neck: Settings = dict(in_channels=widths[1:], out_channels=width)
-        if plan.model == 'gfl' and plan.image_size > 640:  # a level reaches 16 of its cells to each side
-            strides = [8 * 2**level for level in range(math.ceil(math.log2(plan.image_size / 640)) + 3)]
-            neck |= dict(num_outs=len(strides), add_extra_convs='on_output')
-            head |= dict(anchor_generator=dict(strides=strides))
-        return dict(neck=neck, bbox_head=head)
-
-    def _two_stage(self, found: 'Survey', widths: list[int], width: int) -> Settings:
-        rois = dict(
-            bbox_roi_extractor=dict(out_channels=width),
-            bbox_head=dict(num_classes=CLASSES, in_channels=width, fc_out_channels=4 * width),
+    def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
+        if not model.endswith('rcnn'):
+            return dict(
+                neck=dict(in_channels=backbone_channels[1:], out_channels=head_channels),
+                bbox_head=dict(in_channels=head_channels, feat_channels=head_channels),
+            )
+        roi_head = dict(
+            bbox_roi_extractor=dict(out_channels=head_channels),
+            bbox_head=dict(in_channels=head_channels, fc_out_channels=4 * head_channels),
         )
         if self.with_masks:
-            masks = dict(in_channels=width, conv_out_channels=width, num_convs=2, norm_cfg=_GROUP_NORM)
-            rois |= dict(mask_roi_extractor=dict(out_channels=width), mask_head=dict(num_classes=CLASSES, **masks))
-        few = 2 * found.most_objects <= width  # crowded images need all of the inherited 512 samples
+            roi_head['mask_roi_extractor'] = dict(out_channels=head_channels)
+            roi_head['mask_head'] = dict(in_channels=head_channels, conv_out_channels=head_channels)
         return dict(
-            neck=dict(in_channels=widths, out_channels=width, norm_cfg=_GROUP_NORM),
-            rpn_head=dict(in_channels=width, feat_channels=width),
-            roi_head=rois,
-            **(dict(train_cfg=dict(rcnn=dict(sampler=dict(num=2 * width)))) if few else {}),
+            neck=dict(in_channels=backbone_channels, out_channels=head_channels),
+            rpn_head=dict(in_channels=head_channels, feat_channels=head_channels),
+            roi_head=roi_head,
         )
 
-    def heads(self, found: 'Survey', plan: Plan, widths: list[int], width: int) -> Settings:
+    def _one_stage(self, plan: Plan) -> Settings:
+        model: Settings = dict(bbox_head=dict(num_classes=CLASSES, stacked_convs=2, norm_cfg=_GROUP_NORM))
+        if plan.model == 'gfl' and plan.image_size > 640:  # a level reaches 16 of its cells to each side
+            strides = [8 * 2**level for level in range(math.ceil(math.log2(plan.image_size / 640)) + 3)]
+            model['neck'] = dict(num_outs=len(strides), add_extra_convs='on_output')
+            model['bbox_head']['anchor_generator'] = dict(strides=strides)
+        return model
+
+    def _two_stage(self, found: 'Survey', head_channels: int) -> Settings:
+        roi_head: Settings = dict(bbox_head=dict(num_classes=CLASSES))
+        if self.with_masks:
+            roi_head['mask_head'] = dict(num_classes=CLASSES, num_convs=2, norm_cfg=_GROUP_NORM)
+        model: Settings = dict(neck=dict(norm_cfg=_GROUP_NORM), roi_head=roi_head)
+        if 2 * found.most_objects <= head_channels:  # crowded images need all of the inherited 512 samples
+            model['train_cfg'] = dict(rcnn=dict(sampler=dict(num=2 * head_channels)))
+        return model
+
+    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
         two = plan.model.endswith('rcnn')
-        model = self._two_stage(found, widths, width) if two else self._one_stage(plan, widths, width)
+        model = self._two_stage(found, head_channels) if two else self._one_stage(plan)
         metric = dict(_delete_=True, type='InstanceMetric', metric=['bbox', 'segm'] if self.with_masks else 'bbox')
         if found.most_objects > 70:  # the inherited limit is 100 an image
             metric['max_dets'] = limit = -(-3 * found.most_objects // 200) * 100

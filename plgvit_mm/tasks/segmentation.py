@@ -98,15 +98,24 @@ class SegmentationTask(Task):
     def images_a_pass(self, plan: Plan) -> int:
         return 8
 
-    def heads(self, found: 'Survey', plan: Plan, widths: list[int], width: int) -> Settings:
-        head = dict(num_classes=CLASSES, channels=width, loss_decode=[dict(type='RareClassLoss')])
-        model: Settings = dict(data_preprocessor=dict(size=(plan.crop, plan.crop)))
+    def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
+        if model == 'upernet':
+            return dict(
+                decode_head=dict(in_channels=backbone_channels, channels=head_channels),
+                auxiliary_head=dict(in_channels=backbone_channels[2], channels=head_channels),
+            )
+        return dict(
+            neck=dict(in_channels=backbone_channels, out_channels=head_channels),
+            decode_head=dict(in_channels=[head_channels] * 4, channels=head_channels),
+        )
+
+    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
+        model: Settings = dict(
+            data_preprocessor=dict(size=(plan.crop, plan.crop)),
+            decode_head=dict(num_classes=CLASSES, loss_decode=[dict(type='RareClassLoss')]),
+        )
         if plan.model == 'upernet':
-            auxiliary = dict(num_classes=CLASSES, in_channels=widths[2], channels=width)
-            model |= dict(decode_head=dict(head, in_channels=widths), auxiliary_head=auxiliary)
-        else:
-            neck = dict(in_channels=widths, out_channels=width)
-            model |= dict(neck=neck, decode_head=dict(head, in_channels=[width] * 4))
+            model['auxiliary_head'] = dict(num_classes=CLASSES)
         return dict(model=model, val_evaluator=dict(type='IoUMetric'))
 
     def sample_of(self, model: Any, batch: Settings) -> list[Any]:
