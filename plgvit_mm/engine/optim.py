@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Any
 
-from mmengine.optim import DefaultOptimWrapperConstructor
+from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS
 from torch import nn
 
 from ..errors import UserError
 from ..models import PLGViT
+from .muon import MuonAdamW
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
@@ -21,6 +22,14 @@ class MergedGroupsConstructor(DefaultOptimWrapperConstructor):
     ``paramwise_cfg`` also takes ``backbone_lr_mult``, since a custom key would turn off the backbone's other rules,
     and ``layer_decay_rate``, by which each of the backbone's layers learns slower than the next.
     """
+
+    def __call__(self, model: nn.Module) -> OptimWrapper:
+        wrapper = super().__call__(model)
+        if isinstance(wrapper.optimizer, MuonAdamW):
+            for name, parameter in model.named_parameters():
+                if name.endswith('relative_position_bias_table'):
+                    wrapper.optimizer.lookup_tables.add(parameter)
+        return wrapper
 
     def add_params(self, params: list[dict[str, Any]], module: nn.Module, prefix: str = '', **kwargs: Any) -> None:
         super().add_params(params, module, prefix, **kwargs)

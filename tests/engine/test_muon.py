@@ -5,9 +5,13 @@ import torch
 from torch.testing import assert_close
 
 from plgvit_mm.engine import MergedGroupsConstructor, muon
-from plgvit_mm.engine.muon import MuonAdamW, orthogonalise, orthogonalise_all
+from plgvit_mm.engine.muon import MuonAdamW
 
 from .toy import ToyModel
+
+
+def orthogonalise(matrix):
+    return muon.orthogonalise([matrix])[0]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +32,7 @@ def test_each_band_gets_near_its_polar_factor(shape, bands):
 
 def stepped(kind, weights, gradients, **settings):
     parameters = [torch.nn.Parameter(weight.clone()) for weight in weights]
-    optimiser = kind(parameters, lr=0.01, weight_decay=0.1, **settings)
+    optimiser = kind(parameters, **{'lr': 0.01, 'weight_decay': 0.1, **settings})
     for step in gradients:
         for parameter, gradient in zip(parameters, step, strict=True):
             parameter.grad = gradient.clone()
@@ -77,7 +81,7 @@ def test_the_backbones_own_rate_leaves_the_decay_rules_on():
 
 def test_matrices_that_go_together_keep_their_own_results():
     matrices = [scale * torch.randn(shape) for shape in ((256, 300), (300, 128), (20, 30)) for scale in (1, 50)]
-    torch.testing.assert_close(orthogonalise_all(matrices), list(map(orthogonalise, matrices)), atol=0.01, rtol=0)
+    torch.testing.assert_close(muon.orthogonalise(matrices), list(map(orthogonalise, matrices)), atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize('shape', [(128, 1536), (192, 48), (16, 32)])
@@ -88,3 +92,52 @@ def test_float32_keeps_to_float64_however_low_the_rank(monkeypatch, shape, decad
     matrix = u * torch.logspace(0, -decades, len(values)) @ vh
     exact = orthogonalise(matrix.double())
     assert (orthogonalise(matrix) - exact).norm() < 3e-3 * exact.norm()
+
+
+def test_muon_stays_on_without_weight_decay():
+    weights = [torch.randn(32, 96) / 10]
+    gradients = torch.randn(3, 1, 32, 96)
+    without_decay, _ = stepped(MuonAdamW, weights, gradients, weight_decay=0)
+    tiny_decay, _ = stepped(MuonAdamW, weights, gradients, weight_decay=1e-12)
+    assert_close(without_decay, tiny_decay)
+
+
+def test_a_saved_adamw_state_goes_on_with_adamw():
+    weights = [torch.randn(32, 96) / 10]
+    gradients = torch.randn(3, 1, 32, 96)
+    parameters, saved = stepped(torch.optim.AdamW, weights, gradients[:2], weight_decay=0)
+    resumed = MuonAdamW(parameters)
+    resumed.load_state_dict(saved.state_dict())
+    parameters[0].grad = gradients[2, 0].clone()
+    resumed.step()
+    assert_close(parameters, stepped(torch.optim.AdamW, weights, gradients, weight_decay=0)[0])
+
+
+@pytest.mark.skipif(torch.__version__ < '2.4', reason='fused AdamW and GradScaler need a GPU on this PyTorch')
+def test_fused_muon_skips_an_overflow_and_unscales_its_gradients():
+    start = [torch.randn(32, 32), torch.randn(32)]
+    gradients = [torch.randn_like(weight) for weight in start]
+    parameters = [torch.nn.Parameter(weight.clone()) for weight in start]
+    optimiser = MuonAdamW(parameters, lr=0.01, weight_decay=0.1, fused=True)
+    scaler = torch.amp.GradScaler('cpu')
+
+    for factor in (float('inf'), 1.0):
+        optimiser.zero_grad()
+        loss = sum((weight * gradient).sum() for weight, gradient in zip(parameters, gradients, strict=True))
+        scaler.scale(loss * factor).backward()
+        scaler.step(optimiser)
+        scaler.update()
+
+    expected, reference = stepped(MuonAdamW, start, [gradients])
+    assert_close(parameters, expected)
+    assert_close(optimiser.state[parameters[0]]['momentum'], reference.state[expected[0]]['momentum'])
+
+
+def test_position_biases_stay_with_adamw_however_many_heads_there_are():
+    model = ToyModel(dict(type='PLGViT', arch=dict(embed_dims=8, depths=(1, 1, 1, 1), head_dim=2)))
+    optimiser = MergedGroupsConstructor(dict(optimizer=dict(type='MuonAdamW', lr=0.1)))(model).optimizer
+    tables = [weight for name, weight in model.named_parameters() if name.endswith('bias_table')]
+    assert min(tables[-1].shape) >= 16
+    tables[-1].grad = torch.ones_like(tables[-1])
+    optimiser.step()
+    assert 'exp_avg' in optimiser.state[tables[-1]]
