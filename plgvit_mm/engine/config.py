@@ -8,8 +8,9 @@ from mmengine.config import Config, ConfigDict
 
 from ..checkpoints.saving import latest_checkpoint
 from ..errors import UserError, blame
-from ..shipped import find_config, find_weights
+from ..shipped import PREFIX, find_config, find_weights
 from .options import check_keys
+from .variables import expand_variables
 
 SPLITS = ('train', 'val', 'test')
 
@@ -24,13 +25,15 @@ def load_config(
 
 
 def with_options(cfg: Config, options: Mapping[str, Any] | None, data_root: str | Path | None = None) -> Config:
-    path, options = cfg.filename, dict(options or {})
+    path = cfg.filename
+    options = expand_variables(cfg, options or {})
     check_keys(cfg._cfg_dict, options)
     # In a stock config this key only looks overridable: the datasets have already copied its value.
     root = data_root or options.get('data_root')
     options.pop('data_root', None)
     with blame(f'--cfg-options on {path}'):
-        cfg.merge_from_dict(options)
+        for key, value in options.items():  # one at a time, since a key may lie inside an earlier one's value
+            cfg.merge_from_dict({key: value})
     if not isinstance(cfg.get('model'), Mapping):
         raise UserError(f'{path}: the config has no model. Does it lack its _base_ line?')
     if root is not None:
@@ -102,6 +105,8 @@ def set_pretrained(cfg: Config, source: str) -> None:
         raise UserError(f'{cfg.filename}: --pretrained needs a model with a backbone.')
     prefix = (pretrained_cfg(cfg) or {}).get('prefix')
     cfg.model.backbone.init_cfg = dict(type='Pretrained', checkpoint=source, **({'prefix': prefix} if prefix else {}))
+    if str(cfg.get('load_from')).startswith(PREFIX):
+        cfg.load_from = None  # the user's weights replace the shipped detector that `init` chose
     if cfg.get('load_from') and not cfg.get('resume'):
         raise UserError(
             f"{cfg.filename}: load_from ({cfg.load_from}) would overwrite --pretrained's weights. "
@@ -113,7 +118,7 @@ def set_start(cfg: Config, source: str) -> None:
     """Start from a whole trained model. The backbone's own starting weights are then not needed."""
     if '://' not in source and not find_weights(source).is_file():
         raise UserError(f'--from {source}: no such file.')
-    if Path(cfg.work_dir).resolve() == Path(source).expanduser().resolve().parent:
+    if Path(cfg.work_dir).resolve() == find_weights(source).resolve().parent:
         raise UserError(
             f'--from {source}: the new run would replace the checkpoints in {cfg.work_dir}. Give it another --work-dir.'
         )
@@ -149,6 +154,8 @@ def set_work_dir(cfg: Config, work_dir: str | None) -> None:
 def set_resume(cfg: Config, source: str) -> None:
     """``source`` is a checkpoint, or ``'auto'`` for the latest in the work folder."""
     cfg.resume = True
+    if source == 'auto' and str(cfg.get('load_from')).startswith(PREFIX):
+        return  # the Runner prefers the latest checkpoint, and the saved config keeps its starting weights
     if source != 'auto':
         cfg.load_from = source
     elif latest_checkpoint(cfg.work_dir):
