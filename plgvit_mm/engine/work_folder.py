@@ -1,5 +1,6 @@
 """A work folder belongs to one run, and to one process at a time."""
 
+import errno
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from mmengine.dist import broadcast_object_list, is_main_process
 from ..checkpoints.saving import POINTER
 from ..errors import UserError, abridged
 
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # how NFS and Lustre say that they have none
 _CHECKPOINTS = ('epoch_*.pth', 'iter_*.pth', 'best.pth', 'best_*.pth', 'interrupted.pth')
 _RECORDS = (POINTER, 'results.jsonl', 'report.html', 'report.json', '[0-9]' * 8 + '_' + '[0-9]' * 6)
 
@@ -51,6 +53,9 @@ def locked(work_dir: str) -> Iterator[None]:
         held = [True]
     except NotImplementedError:
         pass  # a network file system without locks
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
     broadcast_object_list(held)
     if held[0]:
         raise UserError(f'{work_dir}: another run is using this folder. Wait for it, or give another --work-dir.')

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 import signal
@@ -110,3 +111,13 @@ def test_the_rate_scales_with_the_total_batch_and_not_with_the_pass(total, rate)
     options = ['auto_scale_lr.base_batch_size=8', 'train_dataloader.batch_size=2', f'total_batch_size={total}']
     assert plgvit('train', *toy_run('run', *options, flags=['--auto-scale-lr'])) == 0
     assert rates('run')[0] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize('code', [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
+def test_training_works_on_a_file_system_without_locks(monkeypatch, code):
+    def refuse(*args):
+        raise OSError(code, 'No locks available')
+
+    monkeypatch.setattr('fcntl.flock', refuse)
+    assert plgvit('train', *toy_run('run', 'train_cfg.max_epochs=1')) == 0
+    assert Path('run/epoch_1.pth').is_file()
