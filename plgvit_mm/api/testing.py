@@ -24,6 +24,7 @@ def test(
     show: bool = False,
     show_dir: File | None = None,
     wait_time: float = 2,
+    device: str | None = None,
     launcher: str = 'none',
     verbose: bool = False,
 ) -> dict[str, float]:
@@ -45,10 +46,11 @@ def test(
     if out:
         testing.set_output(cfg, os.fspath(out))
     if is_onnx(checkpoint):
-        for_exported(cfg, Path(checkpoint), tile, tta)
-    elif tta:
+        for_exported(cfg, Path(checkpoint), tile, tta, device)
+        return running.test(cfg, 'cpu')  # only ONNX Runtime uses the device
+    if tta:
         testing.set_tta(cfg)
-    return running.test(cfg)
+    return running.test(cfg, device)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would run it wherever it is imported

@@ -41,6 +41,7 @@ def train(
     patience: int | None = None,
     auto_scale_lr: bool = False,
     validate: bool = True,
+    device: str | None = None,
     launcher: str = 'none',
     verbose: bool = False,
 ) -> Run:
@@ -48,6 +49,8 @@ def train(
 
     ``options`` is ``--cfg-options``, ``start`` is ``--from``, and ``time`` is in seconds.
     """
+    if start and pretrained:
+        raise UserError('--from and --pretrained both name starting weights. Give one of them.')
     cfg = load_config(os.fspath(config), options, name_of(data_root))
     cfg.launcher = launcher
     set_work_dir(cfg, name_of(work_dir))
@@ -64,7 +67,7 @@ def train(
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     if patience:
         set_patience(cfg, patience)
-    running.train(cfg)
+    running.train(cfg, device)
     folder = Path(cfg.work_dir)
     last = Path(found) if (found := latest_checkpoint(cfg.work_dir)) else None
     scored = read_text(folder / RESULTS).splitlines() if validate and (folder / RESULTS).exists() else []

@@ -43,7 +43,7 @@ def duration(text: str) -> float:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a GPU if there is one)')
+    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a CUDA GPU if there is one, otherwise the CPU)')
 
 
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +77,9 @@ def add_model(parser: argparse.ArgumentParser, data: bool = False) -> None:
 
 def settle_model(args: argparse.Namespace) -> None:
     """With several inputs, argparse takes a checkpoint that comes first for the config."""
-    if getattr(args, 'config', None) and Path(args.config).suffix.lower() in ('.pth', '.pt', '.onnx', '.safetensors'):
+    config = getattr(args, 'config', None) or ''
+    is_model_file = Path(config).suffix.lower() in ('.pth', '.pt', '.onnx', '.safetensors')
+    if is_model_file or config == 'plgvit_mm::nano-detector':
         for rest in (getattr(args, name) for name in ('input', 'image') if isinstance(getattr(args, name, 0), list)):
             rest.insert(0, type(rest[0])(args.checkpoint))
             args.config, args.checkpoint = None, args.config

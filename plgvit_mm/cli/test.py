@@ -2,7 +2,7 @@
 
 import argparse
 
-from .options import add_model, add_run, add_tile, run_options
+from .options import add_device, add_model, add_run, add_tile, run_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument('--tta', action='store_true', help='merge the results of mirrored and scaled views')
     add_tile(parser)
+    add_device(parser)
     parser.add_argument('--show', action='store_true', help='show the predictions in a window')
     parser.add_argument('--show-dir', metavar='DIR', help='save pictures of the predictions')
     parser.add_argument('--wait-time', type=float, default=2, help='seconds that --show keeps each picture up')
@@ -21,4 +22,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..api.testing import test
 
-    test(args.checkpoint, args.config, **run_options(args, 'out', 'tile', 'tta', 'show', 'show_dir', 'wait_time'))
+    flags = run_options(args, 'device', 'out', 'tile', 'tta', 'show', 'show_dir', 'wait_time')
+    test(args.checkpoint, args.config, **flags)

@@ -1,79 +1,79 @@
-"""Choosing the device, and never falling back to the CPU on a machine whose GPU the installed PyTorch cannot use."""
+"""Choosing the device that a command runs on."""
 
-import os
-import shutil
-import subprocess
-import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from unittest.mock import patch
 
 import torch
+from mmengine.device import utils as mmengine_device
 
 from ..errors import UserError
+from . import gpu_support
 
-_INDEX = 'https://download.pytorch.org/whl'
-_OR_CPU = 'To use the CPU on purpose, set CUDA_VISIBLE_DEVICES to nothing.'
-
-
-def _nvidia_gpu() -> tuple[str, str] | None:
-    """The first GPU's name and its driver's version, whatever PyTorch can see."""
-    if not (program := shutil.which('nvidia-smi')):
-        return None
-    query = [program, '--query-gpu=name,driver_version', '--format=csv,noheader']
-    try:
-        lines = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return None
-    name, _, driver = lines[0].rpartition(', ') if lines else ('', '', '')
-    return (name, driver) if name else None
-
-
-def _install(driver: str) -> str:
-    """CUDA 12.6's wheels run on drivers from 525, and are the last with kernels for Maxwell, Pascal and Volta."""
-    major = driver.partition('.')[0]
-    build = 'cu118' if major.isdecimal() and int(major) < 525 else 'cu126'
-    return f'pip install --force-reinstall torch torchvision --index-url {_INDEX}/{build}'
-
-
-def _has_kernels(capability: tuple[int, int], built: list[str]) -> bool:
-    """Machine code serves later GPUs of its generation, and PTX all later ones."""
-    for kind, _, number in (name.rstrip('af').partition('_') for name in built):
-        version = divmod(int(number), 10)
-        if version <= capability and (kind == 'compute' or version[0] == capability[0]):
-            return True
-    return not built
+_cpu_was_requested = ContextVar('cpu_was_requested', default=False)
 
 
 def check_gpu() -> None:
-    if os.environ.get('CUDA_VISIBLE_DEVICES') in ('', '-1') or torch.version.hip:
-        return
-    with warnings.catch_warnings():
-        warnings.simplefilter('ignore')
-        available = torch.cuda.is_available()
-        capability = torch.cuda.get_device_capability() if available else None
-    if capability and not _has_kernels(capability, torch.cuda.get_arch_list()):
-        old = capability < (7, 5)
-        remedy = _install('') if old else 'pip install --upgrade torch torchvision'
-        raise UserError(
-            f'PyTorch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()} (compute capability '
-            f'{capability[0]}.{capability[1]}). Install a build that has:\n  {remedy}\n{_OR_CPU}'
-        )
-    if not available and (gpu := _nvidia_gpu()):
-        built = f'is built for CUDA {torch.version.cuda}' if torch.version.cuda else 'is built for the CPU alone'
-        raise UserError(
-            f'This machine has a GPU ({gpu[0]}, driver {gpu[1]}) that PyTorch cannot use: {torch.__version__} {built}. '
-            f'Update the driver, or install a build that suits it:\n  {_install(gpu[1])}\n{_OR_CPU}'
-        )
+    """Stop if the machine has a GPU that the installed PyTorch cannot use, unless the user asked for the CPU."""
+    if not _cpu_was_requested.get():
+        gpu_support.check_pytorch_supports_gpu()
 
 
 def choose_device(name: str | None) -> torch.device:
+    """Return the device of that name. With no name, return the CUDA GPU if there is one, and otherwise the CPU."""
     if name is None or name.startswith('cuda'):
         check_gpu()
+    if name is None:
+        name = 'cuda' if torch.cuda.is_available() else 'cpu'
     try:
-        return torch.empty(1, device=name or ('cuda' if torch.cuda.is_available() else 'cpu')).device
+        return torch.empty(1, device=name).device
     except (RuntimeError, AssertionError) as error:
-        raise UserError(f'--device {name}: not available: {str(error).splitlines()[0]}') from error
+        cause = str(error).splitlines()[0]
+        raise UserError(f'--device {name}: not available: {cause}') from error
+
+
+@contextmanager
+def running_on(name: str | None, distributed: bool = False) -> Iterator[None]:
+    """Make MMEngine train or test on the named device inside the ``with`` block.
+
+    MMEngine picks one device type when it is imported, and has no option for it. On Apple silicon it picks MPS,
+    where its own ``InstanceData`` cannot be indexed, so the default there is the CPU.
+
+    Args:
+        name: ``'cpu'``, ``'cuda'``, ``'cuda:N'``, or ``None`` for the default.
+        distributed: Whether a launcher started this process as one of several ranks.
+    """
+    with ExitStack() as stack:
+        if name is None:
+            if mmengine_device.DEVICE == 'mps':
+                stack.enter_context(patch.object(mmengine_device, 'DEVICE', 'cpu'))
+        elif name == 'cpu':
+            stack.enter_context(patch.object(mmengine_device, 'DEVICE', 'cpu'))
+            token = _cpu_was_requested.set(True)
+            stack.callback(_cpu_was_requested.reset, token)
+        elif name == 'cuda':
+            choose_device(name)
+        elif name.startswith('cuda:'):
+            if distributed:
+                raise UserError(f'--device {name}: each rank takes its own GPU. Choose them with CUDA_VISIBLE_DEVICES.')
+            stack.enter_context(torch.cuda.device(choose_device(name)))
+        else:
+            raise UserError(f'--device {name}: training and testing run on cpu, cuda or cuda:N.')
+        yield
+
+
+def _has_apple_gpu() -> bool:
+    return torch.backends.mps.is_available()
 
 
 def describe(device: torch.device) -> str:
+    """Name a device for the log."""
     if device.type == 'cuda':
         return f'{torch.cuda.get_device_name(device)} ({device})'
-    return f'the CPU, {torch.get_num_threads()} thread(s)' if device.type == 'cpu' else str(device)
+    if device.type != 'cpu':
+        return str(device)
+    description = f'the CPU, {torch.get_num_threads()} thread(s)'
+    if _has_apple_gpu():
+        description += " (Apple's GPU is not used, because MMDetection and PyTorch's pooling fail on MPS)"
+    return description

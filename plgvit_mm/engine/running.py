@@ -1,6 +1,7 @@
 """Training and testing a loaded config. The commands and the demo both come through here."""
 
 import os
+from contextlib import AbstractContextManager
 from typing import Any
 
 from mmengine.config import Config
@@ -10,6 +11,7 @@ from mmengine.visualization import Visualizer
 
 from ..errors import UserError, blame
 from .batch import plan_batch
+from .device import running_on
 from .layout import check_layout
 from .runner import PLGViTRunner
 
@@ -28,7 +30,11 @@ def build_runner(cfg: Config) -> Any:
     return runner
 
 
-def train(cfg: Config) -> Any:
+def _on_device(cfg: Config, device: str | None) -> AbstractContextManager[None]:
+    return running_on(device, distributed=cfg.get('launcher', 'none') != 'none')
+
+
+def train(cfg: Config, device: str | None = None) -> Any:
     """Train, and return the Runner."""
     if missing := [key for key in ('train_dataloader', 'train_cfg', 'optim_wrapper') if not cfg.get(key)]:
         raise UserError(f'{cfg.filename}: the config has no {", ".join(missing)}.')
@@ -37,13 +43,13 @@ def train(cfg: Config) -> Any:
         cfg, int(os.environ['WORLD_SIZE']) if cfg.get('launcher') == 'pytorch' and 'WORLD_SIZE' in os.environ else 1
     )
     check_layout(cfg, ('train', 'val'))
-    with DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
+    with _on_device(cfg, device), DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
         (runner := build_runner(cfg)).train()
     return runner
 
 
-def test(cfg: Config) -> dict[str, float]:
+def test(cfg: Config, device: str | None = None) -> dict[str, float]:
     """Score ``cfg.load_from``, and return the metrics."""
     check_layout(cfg, ('test',))
-    with DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
+    with _on_device(cfg, device), DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
         return build_runner(cfg).test()

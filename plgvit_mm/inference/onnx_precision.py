@@ -112,7 +112,8 @@ def export_reduced(predictor: Predictor, out: Path, precision: str, *settings: A
             'After a run with --no-validate, give its config before the checkpoint.'
         )
     check_layout(predictor.cfg, ('train', 'val'))
-    with tempfile.TemporaryDirectory() as folder:
+    # MMEngine keeps its log file open, and Windows cannot delete an open file.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         files = {name: Path(folder, f'{name}.onnx') for name in ('fp32', precision)}
         yield from export_onnx(predictor, files['fp32'], False, *settings)
         inputs = _inputs(predictor, OnnxPredictor(files['fp32']))

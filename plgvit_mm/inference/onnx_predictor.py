@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ from ..errors import UserError
 from ..tasks import BY_NAME
 from ..tasks.base import Result
 
+_CPU = 'CPUExecutionProvider'
+_CUDA = 'CUDAExecutionProvider'
 _OPENCV = dict(nearest=cv2.INTER_NEAREST, bilinear=cv2.INTER_LINEAR, bicubic=cv2.INTER_CUBIC, area=cv2.INTER_AREA)
 
 
@@ -43,26 +47,52 @@ def _applied(image: np.ndarray, step: Mapping[str, Any], zoom: float) -> np.ndar
     return None
 
 
+def _providers_for(device: str | None) -> list[str | tuple[str, dict[str, str]]]:
+    """Return ONNX Runtime's execution providers for a device name. With no name, prefer the GPU."""
+    has_cuda = _CUDA in onnxruntime.get_available_providers()
+    if device == 'cpu' or (device is None and not has_cuda):
+        return [_CPU]
+    if not has_cuda or not re.fullmatch(r'cuda(:\d+)?', device or 'cuda'):
+        raise UserError(f'--device {device}: not available to ONNX Runtime. For a GPU, install onnxruntime-gpu.')
+    # CUDA libraries that pip installed are not on the loader's path. Releases before 1.21 lack this function.
+    if hasattr(onnxruntime, 'preload_dlls'):
+        onnxruntime.preload_dlls()
+    gpu_index = (device or '').partition(':')[2] or '0'
+    return [(_CUDA, dict(device_id=gpu_index)), _CPU]
+
+
+def _check_runs_on_gpu(session: onnxruntime.InferenceSession, device: str | None) -> None:
+    """ONNX Runtime falls back to the CPU when CUDA fails to start, or fails later. Do not let that pass unseen."""
+    if _CUDA in session.get_providers():
+        session.disable_fallback()
+        return
+    problem = (
+        'ONNX Runtime could not start CUDA. Check the driver, and install the libraries that it needs with: '
+        "pip install 'onnxruntime-gpu[cuda,cudnn]'"
+    )
+    if device is not None:
+        raise UserError(f'--device {device}: {problem}')
+    warnings.warn(f'The model runs on the CPU, because {problem}', stacklevel=1)
+
+
 class OnnxPredictor:
     """``meta`` is what ``export`` wrote into the file."""
 
     def __init__(self, path: Path, device: str | None = None) -> None:
         if not path.is_file():
             raise UserError(f'{path}: no such file.')
-        gpu = 'CUDAExecutionProvider' in onnxruntime.get_available_providers()
-        if device not in (None, 'cpu') and not (gpu and str(device).startswith('cuda')):
-            raise UserError(f'--device {device}: not available to ONNX Runtime. For a GPU, install onnxruntime-gpu.')
-        cuda = [('CUDAExecutionProvider', dict(device_id=(device or '').partition(':')[2] or '0'))]
+        providers = _providers_for(device)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = int(os.environ.get('OMP_NUM_THREADS') or 0)  # as PyTorch does
-        providers = [*(cuda if gpu and device != 'cpu' else ()), 'CPUExecutionProvider']
         try:
             self.session = onnxruntime.InferenceSession(path, options, providers)
             described = self.session.get_modelmeta().custom_metadata_map
             self.meta = {key: json.loads(text) for key, text in described.items() if not key.startswith('onnx.')}
         except Exception as error:  # ONNX Runtime's errors share no class
             raise UserError(f'{path}: not a readable ONNX file of plgvit export: {error}') from error
+        if len(providers) > 1:
+            _check_runs_on_gpu(self.session, device)
         if self.meta.get('task') not in BY_NAME:
             raise UserError(f'{path}: it holds no whole model of plgvit export.')
         self.path, self.kind = path, BY_NAME[self.meta['task']]

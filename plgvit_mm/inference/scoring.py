@@ -14,12 +14,14 @@ from .model import Model
 class ExportedModel(BaseModel):
     """``options`` go to :meth:`Model.predict`."""
 
-    def __init__(self, file: str, options: dict[str, Any], data_preprocessor: Any = None) -> None:
+    def __init__(
+        self, file: str, options: dict[str, Any], device: str | None = None, data_preprocessor: Any = None
+    ) -> None:
         with needs_extra('export'):
             from .onnx_predictor import OnnxPredictor
 
         super().__init__()
-        self.exported, self.options = Model(OnnxPredictor(Path(file))), options
+        self.exported, self.options = Model(OnnxPredictor(Path(file), device)), options
         self.score_thr = self.exported.meta.get('score_thr')
 
     def forward(self, inputs: Any, data_samples: Any = None, mode: str = 'predict') -> Any:
@@ -31,7 +33,7 @@ class ExportedModel(BaseModel):
         return data['data_samples']
 
 
-def for_exported(cfg: Any, file: Path, tile: int | None = None, tta: bool = False) -> None:
+def for_exported(cfg: Any, file: Path, tile: int | None = None, tta: bool = False, device: str | None = None) -> None:
     """Make a config that is ready for testing score the file in place of its model."""
-    cfg.model = dict(type='ExportedModel', file=str(file), options=dict(tile=tile, tta=tta))
+    cfg.model = dict(type='ExportedModel', file=str(file), device=device, options=dict(tile=tile, tta=tta))
     cfg.load_from = cfg.tile_size = None
