@@ -9,6 +9,9 @@ from torch import Tensor
 from .sampling import is_being_traced, is_compiling
 from .strides import keep_strides
 
+# In older versions of PyTorch, the memory-efficient attention kernel fails on a larger batch.
+_MAX_WINDOWS_PER_CALL = 65_535
+
 
 def position_bias(table: Tensor, window: int) -> Tensor:
     """Spread a ``((2w-1)², heads)`` table over all query and key pairs: ``(1, heads, w², w²)``.
@@ -26,7 +29,8 @@ def position_bias(table: Tensor, window: int) -> Tensor:
 def partition(x: Tensor, window: int) -> Tensor:
     """Zero-pad ``(B, H, W, C)`` on the right and bottom and cut it into ``(windows, w², C)``."""
     batch, height, width, channels = x.shape
-    rows, columns = (height + window - 1) // window, (width + window - 1) // window
+    rows = (height + window - 1) // window
+    columns = (width + window - 1) // window
     if is_being_traced() or (rows * window, columns * window) != (height, width):
         x = F.pad(x, (0, 0, 0, columns * window - width, 0, rows * window - height))
     x = x.reshape(batch, rows, window, columns, window, channels)
@@ -35,19 +39,28 @@ def partition(x: Tensor, window: int) -> Tensor:
 
 def merge(windows: Tensor, window: int, height: int, width: int) -> Tensor:
     """Undo :func:`partition`."""
-    rows, columns = (height + window - 1) // window, (width + window - 1) // window
+    rows = (height + window - 1) // window
+    columns = (width + window - 1) // window
     channels = windows.shape[-1]
     x = windows.reshape(-1, rows, columns, window, window, channels).transpose(2, 3)
     x = x.reshape(-1, rows * window, columns * window, channels)[:, :height, :width]
-    # Otherwise the compiler makes one graph for sizes that need padding and another for those that do not.
-    return x.clone(memory_format=torch.contiguous_format) if is_compiling() else x
+    if is_compiling():
+        # Otherwise the compiler makes one graph for sizes that need padding and another for those that do not.
+        return x.clone(memory_format=torch.contiguous_format)
+    return x
 
 
 def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
-    """Attention among the tokens of each window: ``(windows, N, 3C)`` to ``(windows, N, C)``."""
+    """Compute attention among the tokens of each window: ``(windows, N, 3C)`` to ``(windows, N, C)``."""
     windows, tokens, channels = qkv.shape
-    q, k, v = qkv.reshape(windows, tokens, 3, heads, channels // (3 * heads)).permute(2, 0, 3, 1, 4).unbind(0)
-    out = F.scaled_dot_product_attention(q, k, v, None if bias is None else bias.to(q.dtype))
+    if not is_being_traced() and windows > _MAX_WINDOWS_PER_CALL:
+        return torch.cat([attend(part, bias, heads) for part in qkv.split(_MAX_WINDOWS_PER_CALL)])
+
+    head_dim = channels // (3 * heads)
+    q, k, v = qkv.reshape(windows, tokens, 3, heads, head_dim).permute(2, 0, 3, 1, 4).unbind(0)
+    if bias is not None:
+        bias = bias.to(q.dtype)
+    out = F.scaled_dot_product_attention(q, k, v, bias)
     return out.transpose(1, 2).reshape(windows, tokens, channels // 3)
 
 
@@ -62,8 +75,11 @@ def window_attention(
 ) -> Tensor:
     """Project ``(B, H, W, C)`` to queries, keys and values, and attend within windows.
 
-    Padding is not masked, as in Swin: a padded token is the projection's bias. ``table`` may be spread already.
+    Padding is not masked, as in Swin: a padded token is the projection's bias.
+    ``table`` is the relative position bias table, or what :func:`position_bias` has made of it.
     """
     qkv = linear(partition(x, window).unsqueeze(0), weight, bias).squeeze(0)
-    out = attend(qkv, table if table is None or table.ndim == 4 else position_bias(table, window), heads)
+    if table is not None and table.ndim != 4:
+        table = position_bias(table, window)
+    out = attend(qkv, table, heads)
     return merge(out, window, x.shape[1], x.shape[2])

@@ -1,4 +1,4 @@
-"""From a map to the fixed global window (Figure 4), and back."""
+"""Pools a feature map to the fixed global window (Figure 4), and resizes the result back."""
 
 import torch
 import torch.nn.functional as F
@@ -8,17 +8,24 @@ from . import separable
 
 
 def is_compiling() -> bool:
+    """Say whether ``torch.compile`` is tracing this call."""
     return hasattr(torch.compiler, 'is_compiling') and torch.compiler.is_compiling()
 
 
 def is_being_traced() -> bool:
+    """Say whether the compiler, TorchScript or the ONNX exporter is tracing this call."""
     return is_compiling() or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()
 
 
 def _needs_separable(x: Tensor) -> bool:
-    """PyTorch's adaptive pooling has no deterministic CUDA backward, no ONNX form, and recompiles for each size."""
-    counting = x.is_meta
-    return not counting and (is_being_traced() or torch.are_deterministic_algorithms_enabled())
+    """Say whether to pool and resize one axis at a time, in place of PyTorch's functions.
+
+    PyTorch's adaptive pooling has no deterministic CUDA backward pass and no ONNX form, and it recompiles for each
+    size. On Apple's MPS, it refuses sizes that do not divide evenly.
+    """
+    if x.is_meta:  # FLOPs are being counted
+        return False
+    return is_being_traced() or torch.are_deterministic_algorithms_enabled() or x.is_mps
 
 
 def patch_sample(x: Tensor, size: int, pooling: str) -> Tensor:
