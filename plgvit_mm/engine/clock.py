@@ -1,4 +1,4 @@
-"""A run's length in time: saying it early, and fitting the schedule to a budget."""
+"""Hooks that estimate how long a run will take, and that fit its schedule to a time budget."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from mmengine.hooks import Hook
-from mmengine.runner import EpochBasedTrainLoop
+from mmengine.runner import EpochBasedTrainLoop, Runner
 
 from ..data.dataset import size_or_zero
 from ..log import say
@@ -17,120 +17,165 @@ from ..tasks import tiling
 from .rates import rate_curve
 from .stopping import across_ranks
 
-_TIMED_STEPS = 6  # of which the first two may hold warming up or compiling
-_VALIDATION_SHARE = 0.08  # the most of a budget that validations before the last may take
+_TIMED_STEPS = 6  # for the estimate
+_SLOW_FIRST_STEPS = 2  # which may include warming up or compiling
+_VALIDATION_SHARE = 0.08  # the largest share of a budget that the validations before the last one may take
+_NEVER = sys.maxsize  # as a validation interval
 
 
 def spoken(seconds: float) -> str:
+    """Format a duration, as in ``45 s``, ``20 min`` or ``2 h 5 min``."""
     if seconds < 90:
         return f'{seconds:.0f} s'
     minutes = round(seconds / 60)
-    return f'{minutes} min' if minutes < 90 else f'{minutes // 60} h {minutes % 60} min'
+    if minutes < 90:
+        return f'{minutes} min'
+    return f'{minutes // 60} h {minutes % 60} min'
 
 
-def _validation_steps(runner: Any) -> float:
-    """About how many training steps one validation costs. A forward pass is a third of a step."""
+def _validation_steps(runner: Runner) -> float:
+    """Estimate the cost of one validation in training steps. A forward pass is a third of a step."""
     if not runner.val_loop:
         return 0.0
-    dataset, views = runner.val_dataloader.dataset, 1
-    if side := runner.cfg.get('tile_size'):
-        views = math.prod(len(tiling.starts(n, side)) for n in size_or_zero(Path(dataset.get_data_info(0)['img_path'])))
-    return len(dataset) * views / runner.plan.total / 3
+    dataset = runner.val_dataloader.dataset
+    tiles_per_image = 1
+    tile_size = runner.cfg.get('tile_size')
+    if tile_size:
+        image_size = size_or_zero(Path(dataset.get_data_info(0)['img_path']))
+        tiles_per_image = math.prod(len(tiling.starts(length, tile_size)) for length in image_size)
+    return len(dataset) * tiles_per_image / runner.plan.total / 3
 
 
 class DurationHook(Hook):
-    """Says how long the run will take, from its first steps."""
+    """Says how long the run will take, from the time of its first steps."""
 
     def __init__(self) -> None:
-        self.ends: list[float] = []
+        self.step_end_times: list[float] = []
 
-    def after_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
-        if len(self.ends) == _TIMED_STEPS:
+    def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        if len(self.step_end_times) == _TIMED_STEPS:
             return
-        self.ends.append(time.monotonic())
-        if len(self.ends) < _TIMED_STEPS:
+        self.step_end_times.append(time.monotonic())
+        if len(self.step_end_times) == _TIMED_STEPS:
+            durations = np.diff(self.step_end_times[_SLOW_FIRST_STEPS - 1 :])
+            self._report(runner, statistics.median(durations.tolist()))
+
+    def _report(self, runner: Runner, seconds_per_step: float) -> None:
+        if runner.budget:
+            seconds_left = runner.budget.seconds - runner.budget.elapsed
+            say(f'Time: {spoken(seconds_left)} are left of the budget, at {seconds_per_step:.2f} s a step.')
             return
-        loop, pace = runner.train_loop, statistics.median(np.diff(self.ends[1:]).tolist())
-        if budget := runner.budget:
-            left = budget.seconds - budget.elapsed
-            say(f'Time: {spoken(left)} are left of the budget, at {pace:.2f} s a step.')
-            return
-        steps = runner.max_iters - runner.iter - 1
-        interval = loop.val_interval * (len(loop.dataloader) if isinstance(loop, EpochBasedTrainLoop) else 1)
-        seconds = pace * (steps + math.ceil(steps / max(interval, 1)) * _validation_steps(runner))
+        loop = runner.train_loop
+        steps_left = runner.max_iters - runner.iter - 1
+        steps_between_validations = loop.val_interval
+        if isinstance(loop, EpochBasedTrainLoop):
+            steps_between_validations *= len(loop.dataloader)
+        validations_left = math.ceil(steps_left / max(steps_between_validations, 1))
+        seconds = seconds_per_step * (steps_left + validations_left * _validation_steps(runner))
         say(
-            f'Time: this run will take about {spoken(seconds)}: {steps:,} more steps at {pace:.2f} s. '
+            f'Time: this run will take about {spoken(seconds)}: {steps_left:,} more steps at {seconds_per_step:.2f} s. '
             '--time fits it to a budget, as in --time 20m.'
         )
 
 
 class TimeBudgetHook(Hook):
-    """Runs the config's learning-rate curve by the clock, stretched or squeezed, and ends the run when time is up.
+    """Stretches or squeezes the config's learning-rate schedule to a time budget, and ends the run when time is up.
 
-    The clock, unlike a step count fixed at the start, also holds on a machine whose load changes.
+    Following the clock, unlike a step count that is fixed at the start, also works on a machine whose load changes.
 
     Args:
-        seconds: From the first step to the end of the last validation.
+        seconds: The budget, from the first step to the end of the last validation.
         spent: The seconds that a resumed run has used.
         done: The share of the schedule that a resumed run has done.
     """
 
-    priority = 'HIGHEST'  # before the rate is logged, and before the checkpoint hook asks if this step is the last
+    priority = 'HIGHEST'  # before the learning rate is logged, and before the checkpoint hook asks if this step is last
 
     def __init__(self, seconds: float, spent: float = 0.0, done: float = 0.0) -> None:
-        self.seconds, self.spent, self.done = seconds, spent, done
-        self.start = time.monotonic()
-        self.validating = self.last_validation = 0.0
+        self.seconds = seconds
+        self.spent = spent
+        self.done = done
+        self.steps = 0  # since this process started
+        self.start_time: float | None = None  # when the first step began
+        self.previous_time = 0.0  # when the latest step ended, or the latest validation began or ended
+        self.total_validation_seconds = 0.0
+        self.last_validation_seconds = 0.0
 
     @property
     def elapsed(self) -> float:
-        return self.spent + time.monotonic() - self.start
+        """The seconds of the budget that have been used."""
+        if self.start_time is None:
+            return self.spent
+        return self.spent + time.monotonic() - self.start_time
 
-    def before_train(self, runner: Any) -> None:
+    def before_train(self, runner: Runner) -> None:
         loop = runner.train_loop
-        self.curve, self.steps, self.validation_steps = rate_curve(runner), 0, _validation_steps(runner)
+        self.curve = rate_curve(runner)
+        self.validation_steps = _validation_steps(runner)
         self.by_epoch = isinstance(loop, EpochBasedTrainLoop)
-        self.interval = loop.val_interval / (loop.max_epochs if self.by_epoch else loop.max_iters)
-        self.validated, loop.val_begin = self.done, 0
-        loop.dynamic_milestones, loop.dynamic_intervals = [0], [sys.maxsize]
-        self._plan_steps(runner, runner.iter + (2 if self.done < 1 else 0))
-        self.start = self.previous = time.monotonic()
+        length = loop.max_epochs if self.by_epoch else loop.max_iters
+        self.validation_interval = loop.val_interval / length  # as a share of the schedule
+        self.done_at_last_validation = self.done
 
-    def _plan_steps(self, runner: Any, steps: int) -> None:
+        # From here on, this hook decides when the loop validates and when it ends.
+        loop.val_begin = 0
+        loop.dynamic_milestones = [0]
+        loop.dynamic_intervals = [_NEVER]
+        first_steps = _SLOW_FIRST_STEPS if self.done < 1 else 0
+        self._set_last_step(runner, runner.iter + first_steps)
+
+    def _set_last_step(self, runner: Runner, last_step: int) -> None:
         loop = runner.train_loop
-        loop._max_iters = steps
+        loop._max_iters = last_step
         if self.by_epoch:
-            ahead = loop.batches_done + steps - runner.iter - bool(self.steps)
-            loop._max_epochs = runner.epoch + math.ceil(ahead / len(loop.dataloader))
+            batches_from_epoch_start = loop.batches_done + last_step - runner.iter
+            if self.steps:
+                batches_from_epoch_start -= 1  # batches_done counts the current step, and runner.iter does not
+            loop._max_epochs = runner.epoch + math.ceil(batches_from_epoch_start / len(loop.dataloader))
 
-    def before_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
-        share = self.curve[min(int(self.done * len(self.curve)), len(self.curve) - 1)]
+    def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        if self.start_time is None:
+            self.start_time = time.monotonic()
+            self.previous_time = self.start_time
+        index = min(int(self.done * len(self.curve)), len(self.curve) - 1)
         for group in runner.optim_wrapper.param_groups:
-            group['lr'] = share * group.setdefault('initial_lr', group['lr'])
+            group['lr'] = self.curve[index] * group.setdefault('initial_lr', group['lr'])
 
-    def after_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
+    def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self.steps += 1
         now = time.monotonic()
-        step, self.previous = across_ranks(now - self.previous), now
-        pace = max(self.elapsed - self.spent - self.validating, 1e-6) / self.steps
-        reserve = min(self.last_validation or pace * self.validation_steps, self.seconds / 4)
-        left = across_ranks(self.seconds - self.elapsed - reserve, 'min')
+        step_seconds = across_ranks(now - self.previous_time)
+        self.previous_time = now
+
+        training_seconds = max(self.elapsed - self.spent - self.total_validation_seconds, 1e-6)
+        seconds_per_step = training_seconds / self.steps
+        validation_seconds = self.last_validation_seconds or seconds_per_step * self.validation_steps
+        reserve = min(validation_seconds, self.seconds / 4)  # for the last validation
+        seconds_left = max(across_ranks(self.seconds - self.elapsed - reserve, 'min'), 0)
+
         # A slow first step, as when compiling, must not use up the warm-up.
-        share = step / (step + max(left, 0)) if self.steps > 2 or left <= 0 else 0
-        self.done += (1 - self.done) * share
-        self._plan_steps(runner, runner.iter + 1 + math.ceil(max(left, 0) / across_ranks(pace)))
-        cheap = self.validating + reserve <= _VALIDATION_SHARE * self.elapsed
-        due = across_ranks(cheap and self.done >= self.validated + self.interval and left > 3 * reserve, 'min')
-        runner.train_loop.dynamic_intervals = [1 if due else sys.maxsize]
+        if self.steps > _SLOW_FIRST_STEPS or seconds_left == 0:
+            share_of_rest = step_seconds / (step_seconds + seconds_left)
+            self.done += (1 - self.done) * share_of_rest
+        steps_left = math.ceil(seconds_left / across_ranks(seconds_per_step))
+        self._set_last_step(runner, runner.iter + 1 + steps_left)
 
-    def before_val(self, runner: Any) -> None:
-        self.previous = time.monotonic()
+        is_cheap = self.total_validation_seconds + reserve <= _VALIDATION_SHARE * self.elapsed
+        is_due = self.done >= self.done_at_last_validation + self.validation_interval
+        is_far_from_end = seconds_left > 3 * reserve
+        validate_next = across_ranks(is_cheap and is_due and is_far_from_end, 'min')
+        runner.train_loop.dynamic_intervals = [1 if validate_next else _NEVER]
 
-    def after_val(self, runner: Any) -> None:
+    def before_val(self, runner: Runner) -> None:
+        self.previous_time = time.monotonic()
+
+    def after_val(self, runner: Runner) -> None:
         now = time.monotonic()
-        self.last_validation, self.previous = now - self.previous, now
-        self.validating += self.last_validation
-        self.validated = self.done
+        self.last_validation_seconds = now - self.previous_time
+        self.previous_time = now
+        if self.start_time is not None:  # a resumed run can validate before the clock starts
+            self.total_validation_seconds += self.last_validation_seconds
+        self.done_at_last_validation = self.done
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint['meta']['plgvit']['budget'] = dict(seconds=self.seconds, spent=self.elapsed, done=self.done)

@@ -1,34 +1,81 @@
-"""Settling each backbone's compute path before a run, alike on all ranks."""
+"""Chooses the GPU kernels of each backbone before training starts, and makes the same choice on all ranks."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import torch
-from mmengine.hooks import Hook
+from mmengine.dist import is_main_process
 from mmengine.optim import AmpOptimWrapper
+from mmengine.runner import Runner
+from torch import Tensor
 
 from ..log import say
 from ..models import PLGViT
+from ..models.graphs import graph_design
 from ..ops import earning, paths
 from .stopping import across_ranks
 
+_REFUSED_ELSEWHERE = earning.Verdict(False, 'another rank cannot use them')
 
-class KernelsHook(Hook):
-    """A trial needs room on the GPU, which the first step would take."""
 
-    def before_train(self, runner: Any) -> None:
-        wrapper = runner.optim_wrapper
-        mixed = [wrapper.cast_dtype or torch.float16] if isinstance(wrapper, AmpOptimWrapper) else []
-        for backbone in runner.model.modules():
-            if (
-                isinstance(backbone, PLGViT)
-                and backbone.impl == 'auto'
-                and (weight := next(backbone.parameters())).is_cuda
-            ):
-                design, obstacle = asdict(backbone.design), paths.obstacle(weight.new_empty(1, 3, 1, 1))
-                for dtype in dict.fromkeys([*mixed, torch.float32]):  # validation is in float32
-                    fused, reason = (False, obstacle) if obstacle else earning.verdict(weight.device, design, dtype)
-                    if not across_ranks(fused, 'min') and fused:
-                        fused, reason = False, 'another rank cannot use them'
-                        earning.overrule(weight.device, design, dtype, reason)
-                    say(f'Kernels in {str(dtype).removeprefix("torch.")}: {"on" if fused else "off"}, since {reason}.')
+def choose_kernels(runner: Runner) -> None:
+    """Run every trial that training and validation will need.
+
+    Call this before the memory probe and the first step. A trial needs free memory on the GPU, and its time must not
+    count against ``--time``.
+    """
+    dtypes = [torch.float32]  # validation is in float32
+    wrapper = runner.optim_wrapper
+    if isinstance(wrapper, AmpOptimWrapper) and wrapper.cast_dtype != torch.float32:
+        dtypes.insert(0, wrapper.cast_dtype or torch.float16)
+
+    for backbone in runner.model.modules():
+        if not isinstance(backbone, PLGViT):
+            continue
+        image = next(backbone.parameters()).new_empty(1, 3, 1, 1)
+        if image.is_cuda:
+            for dtype in dtypes:
+                _choose_for(backbone, image, dtype)
+
+
+def _choose_for(backbone: PLGViT, image: Tensor, dtype: torch.dtype) -> None:
+    """Decide on the Triton kernels and on CUDA graphs for one backbone in one precision."""
+    if backbone.impl == 'auto':
+        fused, reason = _agreed_verdict(image.device, asdict(backbone.design), dtype, paths.obstacle(image))
+        say(f'Kernels in {earning.dtype_name(dtype)}: {"on" if fused else "off"}, since {reason}.')
+        path = 'fused' if fused else 'lean'
+    else:
+        ops, _ = paths.choose(backbone.impl, image)
+        path = ops.name
+    if backbone._graphs is not None:
+        _agreed_verdict(image.device, graph_design(backbone.design, path), dtype)
+
+
+def _agreed_verdict(
+    device: torch.device, design: Mapping[str, Any], dtype: torch.dtype, obstacle: str | None = None
+) -> earning.Verdict:
+    """Return a verdict that is yes only if it is yes on every rank.
+
+    The first rank asks alone, and the others ask only after its yes. So a trial that fails, which is not cached,
+    is not repeated by each rank in turn.
+    """
+
+    def ask() -> earning.Verdict:
+        if obstacle:
+            return earning.Verdict(False, obstacle)
+        return earning.verdict(device, design, dtype)
+
+    verdict = _REFUSED_ELSEWHERE
+    if is_main_process():
+        verdict = ask()
+    first_rank_agrees = across_ranks(verdict.fused, 'max')
+    if first_rank_agrees and not is_main_process():
+        verdict = ask()
+
+    all_ranks_agree = across_ranks(verdict.fused, 'min')
+    if verdict.fused and not all_ranks_agree:
+        verdict = _REFUSED_ELSEWHERE
+    if verdict is _REFUSED_ELSEWHERE:
+        earning.overrule(device, design, dtype, verdict.reason)
+    return verdict

@@ -1,4 +1,4 @@
-"""MMEngine's Runner, with the recipe held on any hardware and the ways of losing a run closed."""
+"""MMEngine's Runner, with a fixed total batch size, atomic checkpoints and resuming in mid-epoch."""
 
 import math
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from mmengine.device import get_device
 from mmengine.dist import is_distributed, is_main_process
+from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import EpochBasedTrainLoop, Runner
@@ -31,7 +32,7 @@ from .checkpointing import CheckpointingRunner
 from .clock import DurationHook, TimeBudgetHook
 from .device import check_gpu, describe
 from .guards import FiniteLossHook, PrecisionHook
-from .kernels import KernelsHook
+from .kernels import choose_kernels
 from .layout import check_layout
 from .loops import resuming_loop
 from .observing import ObservingHook
@@ -39,7 +40,8 @@ from .optim import with_layer_decay
 from .preflight import check_data
 from .record import OwedValidationHook, RecordHook
 from .rehearsal import largest_pass
-from .stopping import SaveOnTermHook, save_interrupted, shield_worker
+from .stopping import SaveOnTermHook, save_interrupted
+from .workers import prepare_workers
 
 
 @RUNNERS.register_module()
@@ -53,8 +55,10 @@ class PLGViTRunner(CheckpointingRunner):
     _train_loop: Any
     model: Any
     _training = False
+    _stop_hook: SaveOnTermHook
 
     def _blame(self, key: str) -> AbstractContextManager[None]:
+        """Report an error within this context as a mistake in that key of the config."""
         return blame(f'{self.cfg.filename or "config"}: {key}')
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
@@ -88,7 +92,7 @@ class PLGViTRunner(CheckpointingRunner):
             super().register_hooks(hooks, custom_hooks)
 
     def dump_config(self) -> None:
-        """Never over the config that is being run, nor over a run's copy before this one has claimed its folder."""
+        """Copy the config to the work folder. An earlier run's copy stays until this run has claimed the folder."""
         if not self._copy_of_config().exists():
             self._dump_config()
 
@@ -99,9 +103,15 @@ class PLGViTRunner(CheckpointingRunner):
         target = self._copy_of_config()
         if target.suffix in ('.json', '.yaml', '.yml'):
             super().dump_config()
-        elif target.suffix == '.py' and is_main_process() and target.resolve() != Path(self.cfg.filename).resolve():
-            kept = {key: value for key, value in self.cfg.to_dict().items() if key not in ('restart', 'verbose')}
-            write_text(target, escape_templates(type(self.cfg)(dict(kept, runner_type='PLGViTRunner')).pretty_text))
+            return
+        if target.suffix != '.py' or not is_main_process():
+            return
+        if target.resolve() == Path(self.cfg.filename).resolve():  # it is the config that is being run
+            return
+        settings = {key: value for key, value in self.cfg.to_dict().items() if key not in ('restart', 'verbose')}
+        settings['runner_type'] = 'PLGViTRunner'
+        config_class = type(self.cfg)
+        write_text(target, escape_templates(config_class(settings).pretty_text))
 
     @staticmethod
     def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader[Any]:
@@ -110,7 +120,7 @@ class PLGViTRunner(CheckpointingRunner):
         if isinstance(dataloader, dict) and get_device() == 'cpu':
             dataloader = {**dataloader, 'pin_memory': False}
         loader = Runner.build_dataloader(dataloader, *args, **kwargs)
-        loader.worker_init_fn = partial(shield_worker, loader.worker_init_fn)
+        prepare_workers(loader)
         return loader
 
     def build_train_loop(self, loop: Any) -> Any:
@@ -143,102 +153,127 @@ class PLGViTRunner(CheckpointingRunner):
             return super().build_param_scheduler(scheduler)
 
     def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
-        """By the total batch, and for every group. MMEngine counts one pass, and misses the rate that it logs."""
-        if auto_scale_lr and auto_scale_lr.get('enable'):
-            ratio = self.plan.total / auto_scale_lr['base_batch_size']
-            for wrapper in optim_wrapper.values() if hasattr(optim_wrapper, 'values') else [optim_wrapper]:
-                for group in wrapper.param_groups:
-                    group['lr'] *= ratio
-            say(f'The learning rate is scaled by {ratio:g}, for a batch of {self.plan.total}.')
+        """Scale every learning rate by the total batch size.
+
+        MMEngine's version counts one micro-batch, and misses the learning rate that it logs.
+        """
+        if not auto_scale_lr or not auto_scale_lr.get('enable'):
+            return
+        ratio = self.plan.total / auto_scale_lr['base_batch_size']
+        wrappers = optim_wrapper.values() if hasattr(optim_wrapper, 'values') else [optim_wrapper]
+        for wrapper in wrappers:
+            for group in wrapper.param_groups:
+                group['lr'] *= ratio
+        say(f'The learning rate is scaled by {ratio:g}, for a batch of {self.plan.total}.')
 
     def _maybe_compile(self, target: str) -> None:
-        """The backbone alone. Heads branch on their data, and MMEngine would trace the optimiser's step too."""
-        if not (options := self.cfg.get('compile')):
+        """Compile the backbone alone. Heads branch on their data, and MMEngine would trace the optimiser's step too."""
+        setting = self.cfg.get('compile')
+        if not setting:
             return
-        if (backbone := getattr(fitting.bare(self.model), 'backbone', None)) is None:
-            return super()._maybe_compile(target)
-        options = {key: value for key, value in options.items() if key != 'target'} if options is not True else {}
+        backbone = getattr(fitting.bare(self.model), 'backbone', None)
+        if backbone is None:
+            super()._maybe_compile(target)
+            return
+        options = {} if setting is True else dict(setting)
+        options.pop('target', None)
         backbone.forward = torch.compile(backbone.forward, **options)
         say('The backbone is compiled in the first steps, which can take minutes.')
 
     @contextmanager
     def _running(self, by_name: bool = True) -> Iterator[None]:
-        """What training and testing share."""
+        """Set up the patches and the hooks that training and testing share, and undo the patches afterwards."""
         with workarounds(self.cfg.get('default_scope'), by_name), ExitStack() as undo:
             device = next(self.model.parameters(), torch.empty(0)).device
             say(f'Device: {describe(device)}. The whole log is in {self.log_dir}.')
-            self.register_hook(progress := terminal.ProgressHook())
+            progress = terminal.ProgressHook()
+            self.register_hook(progress)
             undo.callback(progress.close)
             if self.cfg.get('default_scope') in TASKS:
                 self.register_hook(ObservingHook(self.cfg))
             if self.cfg.get('tile_size') or self.cfg.get('flip_and_zoom'):
                 from ..inference.whole_images import step_on_whole_images
 
-                self.model.val_step = self.model.test_step = partial(step_on_whole_images, self)
                 for name in ('val_step', 'test_step'):
+                    setattr(self.model, name, partial(step_on_whole_images, self))
                     undo.callback(delattr, self.model, name)
             yield
 
     def train(self) -> nn.Module:
+        """Check the data, lock the work folder and train. Return the model."""
         check_layout(self.cfg, ('train', 'val'))
         with work_folder.locked(self.work_dir), self._running():
             self._choose_start()
             self._train_loop = self.build_train_loop(self._train_loop)
-            loader = self.train_loop.dataloader
-            whole_batches = not isinstance(self.train_loop, EpochBasedTrainLoop) or loader.drop_last
-            last_batch = 0 if whole_batches else len(loader.sampler) % self.plan.share
-            check_pooled_batch_norm(self.model, self.plan, last_batch)
+            self._check_micro_batches()
             check_data(self)
-            stop = SaveOnTermHook()
-            hooks = (
-                KernelsHook(),
-                FiniteLossHook(),
-                PrecisionHook(),
-                RecordHook(),
-                DurationHook(),
-                stop,
-                *self._budget(),
-            )
-            for hook in (*hooks, OwedValidationHook()):
+            self._stop_hook = SaveOnTermHook()
+            self.budget = self._build_time_budget()
+            for hook in self._training_hooks():
                 self.register_hook(hook)
             self._training = True
             try:
-                with stop.listening():
+                with self._stop_hook.listening():
                     return super().train()
             except ResumableError:
                 if self.iter and is_main_process():
-                    say(f'Saved step {self.iter} to {save_interrupted(self, self.iter)}. Continue with --resume.')
+                    path = save_interrupted(self, self.iter)
+                    say(f'Saved step {self.iter} to {path}. Continue with --resume.')
                 raise
             finally:
                 self._training = False
                 vars(self.model).pop('train_step', None)
 
-    def load_or_resume(self) -> None:
-        """The last thing before the first step, when the optimiser exists."""
-        super().load_or_resume()
-        if self._training:
-            self._dump_config()
-            if get_device() == 'cuda' and self.cfg.get('largest_input') and self.cfg.get('total_batch_size'):
-                self.plan = largest_pass(self, self.cfg.largest_input)
-            if self.plan.share > self.plan.limit:
-                self.model.train_step = partial(step_in_passes, self.model.train_step, self.plan)
+    def _training_hooks(self) -> list[Hook]:
+        """List the hooks that every training run gets. Those of equal priority run in this order."""
+        hooks = [FiniteLossHook(), PrecisionHook(), RecordHook(), DurationHook(), self._stop_hook]
+        if self.budget:
+            hooks.append(self.budget)
+        hooks.append(OwedValidationHook())  # it can validate, so the others must be ready
+        return hooks
 
-    def _budget(self) -> list[TimeBudgetHook]:
-        """The config's ``time_budget`` in seconds, or else that of the run that is resumed."""
+    def _check_micro_batches(self) -> None:
+        """Refuse a batch plan that would give a pooled batch norm a single image."""
+        loader = self.train_loop.dataloader
+        last_batch = 0
+        if isinstance(self.train_loop, EpochBasedTrainLoop) and not loader.drop_last:
+            last_batch = len(loader.sampler) % self.plan.share
+        check_pooled_batch_norm(self.model, self.plan, last_batch)
+
+    def load_or_resume(self) -> None:
+        """Load the checkpoint, and prepare the first step. MMEngine calls this last, when the optimiser exists."""
+        super().load_or_resume()
+        if not self._training:
+            return
+        self._dump_config()
+        with self._stop_hook.exiting_at_once():
+            choose_kernels(self)  # before the probe fills the GPU's memory
+        if get_device() == 'cuda' and self.cfg.get('largest_input') and self.cfg.get('total_batch_size'):
+            self.plan = largest_pass(self, self.cfg.largest_input)
+            self._check_micro_batches()
+        if self.plan.share > self.plan.limit:
+            self.model.train_step = partial(step_in_passes, self.model.train_step, self.plan)
+
+    def _build_time_budget(self) -> TimeBudgetHook | None:
+        """Build the hook for the config's ``time_budget`` in seconds, or else for that of the run that is resumed."""
         meta = self._read['meta'] if self._read else {}
         saved = meta.get('plgvit', {}).get('budget', {})
-        if not (seconds := self.cfg.get('time_budget') or saved.get('seconds')):
-            return []
+        seconds = self.cfg.get('time_budget') or saved.get('seconds')
+        if not seconds:
+            return None
         if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not 0 < seconds < math.inf:
             raise UserError(f'time_budget must be a positive number of seconds, not {seconds!r}.')
-        if saved and seconds != saved['seconds']:  # the rate goes to where the new budget would have it by now
-            saved = dict(saved, done=min(saved['spent'] / seconds, 1.0))
-        elif meta and not saved:  # the budget is for the rest of the schedule
-            saved = dict(done=min(meta['iter'] / self.train_loop.max_iters, 1.0))
-        self.budget = TimeBudgetHook(seconds, saved.get('spent', 0.0), saved.get('done', 0.0))
-        return [self.budget]
+
+        spent = saved.get('spent', 0.0)
+        done = saved.get('done', 0.0)
+        if saved and seconds != saved['seconds']:
+            done = min(spent / seconds, 1.0)  # the learning rate goes to where the new budget would have it by now
+        elif meta and not saved:
+            done = min(meta['iter'] / self.train_loop.max_iters, 1.0)  # the budget is for the rest of the schedule
+        return TimeBudgetHook(seconds, spent, done)
 
     def test(self) -> dict[str, float]:
+        """Score the model on the test set, and return the metrics."""
         check_layout(self.cfg, ('test',))
         by_name = True
         if self._load_from and not self._has_loaded:

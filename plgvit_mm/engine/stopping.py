@@ -1,11 +1,11 @@
-"""Ctrl-C, and the SIGTERM that schedulers send before they kill: finish the step, save, and leave on all ranks."""
+"""Handles Ctrl-C and a scheduler's SIGTERM: all ranks finish the step, save a checkpoint and exit."""
 
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from mmengine.dist import all_reduce, barrier, is_distributed
@@ -19,62 +19,65 @@ FILENAME = 'interrupted.pth'
 
 
 def across_ranks(value: float, op: str = 'max') -> float:
+    """Reduce a number over all ranks, with ``'max'``, ``'min'`` or ``'sum'``. Every rank must call this."""
     tensor = torch.tensor([float(value)])
     all_reduce(tensor, op)
     return tensor.item()
 
 
-def shield_worker(then: Callable[[int], None] | None, worker_id: int) -> None:
-    """Make a loader's worker obey its parent's SIGTERM only.
-
-    Schedulers and terminals signal every process of a job, and the death of a worker would end its rank unsaved.
-    """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, 'sigwaitinfo'):
-        parent = os.getppid()
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-
-        def wait() -> None:
-            while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent:
-                pass
-            os._exit(0)
-
-        threading.Thread(target=wait, daemon=True).start()
-    if then is not None:
-        then(worker_id)
-
-
 def save_interrupted(runner: Runner, steps: int) -> str:
+    """Save a checkpoint that ``--resume`` continues from after that many steps, and return its path."""
     path = os.path.join(runner.work_dir, FILENAME)
     runner.save_checkpoint(runner.work_dir, FILENAME, meta=dict(epoch=runner.epoch, iter=steps))
     point_to(runner.work_dir, path)
     return path
 
 
+def _exit_for(signal_number: int) -> NoReturn:
+    """Exit as a signal asks. The status is never 0, so that a scheduler does not take the run for finished."""
+    if signal_number == signal.SIGINT:
+        raise KeyboardInterrupt
+    raise SystemExit(128 + signal_number)
+
+
 class SaveOnTermHook(Hook):
+    """Notes SIGINT and SIGTERM, and then saves and exits at the end of the step or of the validation batch."""
+
     priority = 'LOWEST'  # after the schedulers have stepped
 
     def __init__(self) -> None:
-        self.signalled = 0  # the signal's number
-        self.shared_val_batches = 0
+        self.signal_number = 0  # 0 until a signal arrives
+        self.shared_val_batches = 0  # the number of validation batches that every rank has
+        self._exit_at_once = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Handle the two signals within this context. Python allows that only in the main thread."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
+        previous = {number: signal.signal(number, self._on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
         try:
             yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
 
-    def _note(self, number: int, frame: object) -> None:
+    @contextmanager
+    def exiting_at_once(self) -> Iterator[None]:
+        """Exit on a signal without saving. This is for long waits before the first step, when nothing can be lost."""
+        self._exit_at_once = True
+        try:
+            yield
+        finally:
+            self._exit_at_once = False
+
+    def _on_signal(self, number: int, frame: object) -> None:
         # A second Ctrl-C does not wait. Under a launcher, one press arrives twice.
-        if number == self.signalled == signal.SIGINT and not is_distributed():
-            raise KeyboardInterrupt
-        self.signalled = number
+        second_ctrl_c = number == self.signal_number == signal.SIGINT and not is_distributed()
+        if second_ctrl_c or self._exit_at_once:
+            _exit_for(number)
+        self.signal_number = number
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self._stop_if_signalled(runner, runner.iter + 1)
@@ -87,10 +90,10 @@ class SaveOnTermHook(Hook):
             self._stop_if_signalled(runner, runner.iter)
 
     def _stop_if_signalled(self, runner: Runner, steps: int) -> None:
-        if not (number := int(across_ranks(self.signalled))):
+        number = int(across_ranks(self.signal_number))
+        if not number:
             return
         path = save_interrupted(runner, steps)
         say(f'{signal.Signals(number).name}: saved step {steps} to {path}. Continue with --resume.')
         barrier()
-        # Never status 0: a scheduler must not take the run for finished.
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+        _exit_for(number)

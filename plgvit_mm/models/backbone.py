@@ -30,7 +30,7 @@ class PLGViT(BaseModule):
     """A backbone with local and global self-attention side by side.
 
     It takes ``(B, in_channels, H, W)`` and returns a tuple of ``(B, C, ceil(H / s), ceil(W / s))``
-    maps, with ``C`` from :attr:`out_channels` and ``s`` from :attr:`out_strides`.
+    feature maps, with ``C`` from :attr:`out_channels` and ``s`` from :attr:`out_strides`.
 
     Args:
         arch: The paper's ``'tiny'``, ``'small'`` or ``'base'``, our ``'nano'``, or a dict of ``embed_dims``, four
@@ -50,14 +50,14 @@ class PLGViT(BaseModule):
         downsample: ``'conv'`` (Eq. 4) or ``'patch'`` (4×4, then 2×2 patches).
         impl: How to compute. ``'plain'`` is the equations as they read, ``'lean'`` PyTorch with less memory,
             ``'native'`` the C kernels for a CPU, and ``'fused'`` the Triton kernels for a GPU. ``'auto'`` takes the
-            C kernels if there is a compiler, the Triton kernels if they prove right and faster, and otherwise the
-            lean path. All share one set of weights.
-        cuda_graphs: On a GPU, replay calls of a steady size as CUDA graphs, if those prove right and faster there.
+            C kernels if there is a compiler, the Triton kernels if a trial before training has shown them to be
+            correct and faster, and otherwise the lean path. All share one set of weights.
+        cuda_graphs: On a GPU, replay calls of a steady size as CUDA graphs, if they pass the same kind of trial.
         init_cfg: ``dict(type='Pretrained', checkpoint=...)`` makes :meth:`init_weights` load that file.
             ``checkpoint='plgvit_mm::nano'`` names Nano's weights, which come with the package.
 
     Attributes:
-        out_channels, out_strides: The width and the stride of each map that it returns.
+        out_channels, out_strides: The width and the stride of each feature map that it returns.
         path: The path that the latest eager call took: ``'plain'``, ``'lean'``, ``'native'`` or ``'fused'``.
     """
 
@@ -87,11 +87,11 @@ class PLGViT(BaseModule):
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(init_cfg)
-        local, pooled = default_windows(arch)
-        self.design = design = Design(
+        default_window_size, default_global_window_size = default_windows(arch)
+        design = Design(
             **resolve_arch(arch),
-            window_size=local if window_size is None else window_size,
-            global_window_size=pooled if global_window_size is None else global_window_size,
+            window_size=default_window_size if window_size is None else window_size,
+            global_window_size=default_global_window_size if global_window_size is None else global_window_size,
             global_branch='none' if global_branch is None else global_branch,  # --cfg-options reads "none" as None
             pooling=pooling,
             channel_split=channel_split,
@@ -101,10 +101,11 @@ class PLGViT(BaseModule):
         )
         require(is_count(in_channels), 'in_channels', in_channels, 'a positive integer')
         require(frozen_stages in range(-1, 5), 'frozen_stages', frozen_stages, 'from -1 to 4')
-        share = isinstance(drop_path_rate, Real) and 0 <= float(drop_path_rate) < 1
-        require(share, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
+        is_probability = isinstance(drop_path_rate, Real) and 0 <= float(drop_path_rate) < 1
+        require(is_probability, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
         require(impl in paths.IMPLS, 'impl', impl, f'one of {paths.IMPLS}')
         require(not (cuda_graphs and with_cp), 'cuda_graphs', cuda_graphs, 'False when with_cp is set')
+        self.design = design
         self.impl = impl
         self._graphs = Graphs() if cuda_graphs else None
         self.in_channels = in_channels
@@ -113,18 +114,22 @@ class PLGViT(BaseModule):
         self.out_channels = tuple(design.dim(index) for index in self.out_indices)
         self.out_strides = tuple(4 * 2**index for index in self.out_indices)
 
-        dim, conv = design.embed_dims, downsample == 'conv'
-        self.stem = ConvStem(in_channels, dim) if conv else PatchDownsample(in_channels, dim, 4)
-        blocks = sum(design.depths)
-        rates = (drop_path_rate * block / (blocks - 1) for block in range(blocks))
-        self.stages = nn.ModuleList(
-            Stage(index, design, [next(rates) for _ in range(depth)], with_cp)
-            for index, depth in enumerate(design.depths[: self.out_indices[-1] + 1])
-        )
+        if downsample == 'conv':
+            self.stem: nn.Module = ConvStem(in_channels, design.embed_dims)
+        else:
+            self.stem = PatchDownsample(in_channels, design.embed_dims, 4)
+
+        total_blocks = sum(design.depths)
+        drop_rates = [drop_path_rate * block / (total_blocks - 1) for block in range(total_blocks)]
+        self.stages = nn.ModuleList()
+        for index in range(self.out_indices[-1] + 1):
+            first_block = sum(design.depths[:index])
+            stage_drop_rates = drop_rates[first_block : first_block + design.depths[index]]
+            self.stages.append(Stage(index, design, stage_drop_rates, with_cp))
         for index, channels in zip(self.out_indices, self.out_channels, strict=True):
             self.add_module(f'norm{index}', nn.LayerNorm(channels))
 
-        self.apply(_reset)
+        self.apply(_init_layer)
         # DDP lists the trainable parameters when it wraps the model, which is before train() is first called.
         for module in self._frozen():
             module.requires_grad_(False).eval()
@@ -148,41 +153,52 @@ class PLGViT(BaseModule):
         return [self.stem, *self.stages[: self.frozen_stages], *norms]
 
     def train(self, mode: bool = True) -> 'PLGViT':
+        """Set the training mode. Frozen stages stay in evaluation mode."""
         super().train(mode)
         for module in self._frozen():
             module.eval()
         return self
 
     def get_layer_depth(self, param_name: str, prefix: str = '') -> tuple[int, int]:
-        """A parameter's layer and the number of layers, for layer-wise rate decay, in MMPreTrain's convention.
+        """Return a parameter's layer and the number of layers, for MMPreTrain's layer-wise learning rate decay.
 
-        The stem is layer 0, and each block is one. A downsampling belongs to the block after it. The output norms
-        and the heads are the last layer.
+        The stem is layer 0, and each block is one layer. A downsampling belongs to the block after it. The output
+        norms and the heads are the last layer.
         """
-        before = [0, *accumulate(self.design.depths[: len(self.stages)])]
-        layers = before[-1] + 2
-        match param_name.removeprefix(prefix).split('.') if param_name.startswith(prefix) else []:
-            case ['stem', *_]:
-                return 0, layers
-            case ['stages', stage, part, index, *_]:
-                return 1 + before[int(stage)] + (int(index) if part == 'blocks' else 0), layers
-        return layers - 1, layers
+        blocks_before_stage = [0, *accumulate(self.design.depths[: len(self.stages)])]
+        num_layers = blocks_before_stage[-1] + 2
+        if param_name.startswith(prefix):
+            match param_name.removeprefix(prefix).split('.'):
+                case ['stem', *_]:
+                    return 0, num_layers
+                case ['stages', stage, 'blocks', block, *_]:
+                    return 1 + blocks_before_stage[int(stage)] + int(block), num_layers
+                case ['stages', stage, _, _, *_]:
+                    return 1 + blocks_before_stage[int(stage)], num_layers
+        return num_layers - 1, num_layers
 
     def _ops_for(self, x: Tensor) -> paths.Ops:
+        """Choose the compute path for these images, and log it when it changes."""
         ops, reason = paths.choose(self.impl, x, self.design)
-        if not (is_being_traced() or x.is_meta) and ops.name != self.path:
-            self.path = ops.name
-            logger = 'current' if reason or MMLogger._instance_dict else 'silent'  # outside a run there is no log
-            line = f'PLGViT runs on the {ops.name} path (impl={self.impl!r}){reason and f", since {reason}"}.'
-            print_log(line, logger, logging.WARNING if reason else logging.INFO)
+        if is_being_traced() or x.is_meta or ops.name == self.path:
+            return ops
+        self.path = ops.name
+        message = f'PLGViT runs on the {ops.name} path (impl={self.impl!r})'
+        if reason:
+            print_log(f'{message}, since {reason}.', 'current', logging.WARNING)
+        elif MMLogger._instance_dict:  # outside a run there is no log
+            print_log(f'{message}.', 'current')
         return ops
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        """Compute the feature maps of ``(B, in_channels, H, W)`` images, one for each of ``out_indices``."""
         if not torch.jit.is_tracing() and (x.ndim != 4 or x.shape[1] != self.in_channels):
             raise ValueError(f'PLGViT takes (B, {self.in_channels}, H, W), not {tuple(x.shape)}')
         ops = self._ops_for(x)
-        if self._graphs and not is_being_traced() and len(x) and (recording := self._graphs.recording(self, x, ops)):
-            return recording(x)
+        if self._graphs is not None and not is_being_traced() and len(x) > 0:
+            recording = self._graphs.recording(self, x, ops)
+            if recording is not None:
+                return recording(x)
         return self._maps(x, ops)
 
     def _maps(self, x: Tensor, ops: paths.Ops) -> tuple[Tensor, ...]:
@@ -197,6 +213,7 @@ class PLGViT(BaseModule):
 
 
 def _stage_indices(out_indices: int | Sequence[int]) -> tuple[int, ...]:
+    """Check ``out_indices``, and return it as a tuple of numbers from 0 to 3."""
     given = tuple(out_indices) if isinstance(out_indices, Sequence) else (out_indices,)
     indices = tuple(index % 4 for index in given if isinstance(index, int) and -4 <= index < 4)
     valid = 0 < len(given) == len(indices) and list(indices) == sorted(set(indices))
@@ -204,8 +221,8 @@ def _stage_indices(out_indices: int | Sequence[int]) -> tuple[int, ...]:
     return indices
 
 
-def _reset(module: nn.Module) -> None:
-    """Swin's initialisation. Convolutions keep PyTorch's default."""
+def _init_layer(module: nn.Module) -> None:
+    """Initialise a layer as Swin does. Convolutions keep PyTorch's default."""
     if isinstance(module, nn.Linear):
         nn.init.trunc_normal_(module.weight, std=0.02)
         if module.bias is not None:

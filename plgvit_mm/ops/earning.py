@@ -1,6 +1,6 @@
-"""Whether the Triton kernels or CUDA graphs are used on a GPU: only if they agree with the plain path there, and win.
+"""Decides by a trial whether a GPU uses the Triton kernels, or CUDA graphs: they must be correct and faster there.
 
-The trial runs in a process of its own, so a kernel that crashes or hangs costs a run nothing but the wait.
+The trial runs in a child process, so a kernel that crashes or hangs cannot end a training run.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.metadata import version
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,68 +21,186 @@ from filelock import FileLock
 
 from ..errors import UserError
 from ..files import cache_folder, read_json, write_text
+from ..log import say
 
-TRIAL = [sys.executable, '-m', 'plgvit_mm.analysis.speed.kernel_trial']
-SECONDS = 300  # most of a trial is compiling
-_LEAST_GAIN = 1.05
+TRIAL_MODULE = 'plgvit_mm.analysis.speed.kernel_trial'
+# The child's arguments are the module, the request and the module search path. It sets the path before any import,
+# so that a file in the working folder cannot replace a library.
+_CHILD = """
+import sys
+sys.path[:] = sys.argv[3:]
+import importlib
+importlib.import_module(sys.argv[1]).main(sys.argv[2])
+"""
+TRIAL = [sys.executable, '-c', _CHILD, TRIAL_MODULE]
+SECONDS = 300  # the time limit of a trial, most of which is compiling
+_LEAST_SPEEDUP = 1.05
 
 
 class Verdict(NamedTuple):
+    """Whether to use the kernels or the graphs, and a reason that can follow the word "since"."""
+
     fused: bool
     reason: str
 
 
-_known: dict[str, Verdict] = {}
+class _IncompleteTrial(Exception):
+    """The trial ended without a result. The cause may be temporary, as a full or busy GPU is."""
 
 
-def _try(request: str) -> tuple[Verdict, bool]:
-    """The verdict, and whether it is worth keeping."""
-    pipes: dict[str, Any] = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors='replace')
-    with subprocess.Popen([*TRIAL, request], start_new_session=True, **pipes) as trial:
-        try:
-            output, errors = trial.communicate(timeout=SECONDS)
-        except subprocess.TimeoutExpired:
-            return Verdict(False, f'their trial took over {SECONDS} s'), True
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(trial.pid, signal.SIGKILL)  # with its compilers
-    if trial.returncode:
-        cause = errors.strip().rpartition('\n')[2][:200] or f'status {trial.returncode}'
-        return Verdict(False, f'their trial failed ({cause})'), 'out of memory' not in errors
-    found = json.loads(output.splitlines()[-1])
-    if not found['error'] <= found['limit']:
-        return Verdict(False, f'they differ from the plain path by {found["error"]:.1e}'), True
-    return Verdict(found['speed'] >= _LEAST_GAIN, f'they give {found["speed"]:.2f}× the speed'), True
-
-
-def _cache_file(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Path:
-    sources = [path.read_text(encoding='utf-8') for path in sorted(Path(__file__).parent.glob('*.py'))]
-    triton = find_spec('triton') and version('triton')
-    key = [torch.cuda.get_device_name(device), torch.__version__, triton, design, str(dtype), sources]
-    return cache_folder() / f'kernels_{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json'
-
-
-def _request(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> str:
-    return json.dumps(dict(device=str(device), design=design, dtype=str(dtype).removeprefix('torch.')))
+_known: dict[str, Verdict] = {}  # this process's verdicts, by request
 
 
 def verdict(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Verdict:
-    """For a backbone of that design, at that precision. The ranks of a machine share one trial.
+    """Say whether a backbone should use the Triton kernels, and run their trial if it has no cached result.
 
-    It is on the kernels, unless ``design`` has ``graphs_of``: then it is on CUDA graphs of the path so named.
+    With gradients off, as in prediction, no trial is started: the answer is the cached one, or else no.
+
+    Args:
+        device: The GPU.
+        design: The fields of the backbone's design. If it also has the key ``graphs_of``, the verdict is on CUDA
+            graphs of the compute path with that name.
+        dtype: The type that the backbone computes in.
     """
-    if (request := _request(device, design, dtype)) not in _known:
-        path = _cache_file(device, design, dtype)
-        try:
-            with FileLock(path.with_suffix('.lock')):
-                found, keep = (Verdict(*read_json(path)), False) if path.exists() else _try(request)
-                if keep:
-                    write_text(path, json.dumps(found))
-        except (OSError, UserError) as error:
-            found = Verdict(False, f'their trial cannot be recorded: {error}')
-        _known[request] = found
-    return _known[request]
+    request = _request(device, design, dtype)
+    if request in _known:
+        return _known[request]
+
+    cache_file = _cache_file(device, design, dtype)
+    result = _read_cached(cache_file)
+    if result is None and not torch.is_grad_enabled():
+        return Verdict(False, 'no training run has tested them on this GPU')
+    if result is None:
+        subject = 'CUDA graphs' if 'graphs_of' in design else 'the Triton kernels'
+        say(f'Testing {subject} in {dtype_name(dtype)} on this GPU. This can take a few minutes.')
+        result = _try_and_cache(request, cache_file)
+    _known[request] = result
+    return result
 
 
 def overrule(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype, reason: str) -> None:
+    """Make :func:`verdict` say no for the rest of this process. The cache file does not change."""
     _known[_request(device, design, dtype)] = Verdict(False, reason)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    """Return a type's short name, such as ``'float16'``."""
+    return str(dtype).removeprefix('torch.')
+
+
+def _request(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> str:
+    return json.dumps(dict(device=str(device), design=design, dtype=dtype_name(dtype)))
+
+
+def _cache_file(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Path:
+    """Name a file after all that a verdict depends on."""
+    key = [torch.cuda.get_device_name(device), _software_versions(), design, str(dtype)]
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    return cache_folder() / f'kernels_{digest[:16]}.json'
+
+
+@cache
+def _software_versions() -> dict[str, str]:
+    """Return the versions of PyTorch and Triton, and a hash of the source of our operations."""
+    source_hash = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob('*.py')):
+        source_hash.update(path.read_bytes())
+    versions = dict(torch=str(torch.__version__), ops=source_hash.hexdigest())
+    if find_spec('triton'):
+        import triton
+
+        versions['triton'] = triton.__version__  # its distribution has several names, such as pytorch-triton
+    return versions
+
+
+def _read_cached(cache_file: Path) -> Verdict | None:
+    """Return the verdict in a cache file, or ``None`` if the file is missing or damaged."""
+    try:
+        cached = Verdict(*read_json(cache_file))
+    except (UserError, TypeError):
+        return None
+    return _naming_file(cached, cache_file)
+
+
+def _naming_file(result: Verdict, cache_file: Path) -> Verdict:
+    return Verdict(result.fused, f'{result.reason} (delete {cache_file} to test them again)')
+
+
+def _try_and_cache(request: str, cache_file: Path) -> Verdict:
+    """Run the trial, and cache its verdict if it completes. Processes that ask at the same time share one trial."""
+    try:
+        with FileLock(cache_file.with_suffix('.lock')):
+            cached = _read_cached(cache_file)
+            if cached is not None:
+                return cached
+            result = _try(request)
+            write_text(cache_file, json.dumps(result))
+    except _IncompleteTrial as error:
+        return Verdict(False, f'{error}. The next run tries again')
+    except (OSError, NotImplementedError, UserError) as error:  # NotImplementedError: a file system without locks
+        return Verdict(False, f'their trial cannot be recorded in {cache_file}: {error}')
+    return _naming_file(result, cache_file)
+
+
+def _try(request: str) -> Verdict:
+    """Run the trial, and judge its measurements."""
+    measured = _measurements(_run_child(request))
+    if not measured['error'] <= measured['limit']:  # written so that NaN fails
+        return Verdict(False, f'they differ from the plain path by {measured["error"]:.1e}')
+    return Verdict(measured['speed'] >= _LEAST_SPEEDUP, f'they give {measured["speed"]:.2f}× the speed')
+
+
+def _run_child(request: str) -> str:
+    """Run the trial's process to its end, and return what it printed."""
+    with subprocess.Popen(
+        [*TRIAL, request, *_search_path()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors='replace',
+        start_new_session=True,
+    ) as child:
+        try:
+            output, errors = child.communicate(timeout=SECONDS)
+        except subprocess.TimeoutExpired:
+            raise _IncompleteTrial(f'their trial took over {SECONDS} s') from None
+        finally:
+            _kill(child)
+    if child.returncode:
+        last_line = errors.strip().rpartition('\n')[2]
+        cause = last_line[:200] or f'status {child.returncode}'
+        raise _IncompleteTrial(f'their trial failed ({cause})')
+    return output
+
+
+def _search_path() -> list[str]:
+    """Return this process's module search path, with this package's folder and without the working folder."""
+    package_parent = Path(__file__).resolve().parents[__name__.count('.')]
+    working_folder = Path.cwd()
+    folders = []
+    for entry in sys.path:
+        folder = Path(entry).resolve()
+        if folder != working_folder or folder == package_parent:
+            folders.append(folder)
+    if package_parent not in folders:
+        folders.insert(0, package_parent)
+    return [str(folder) for folder in folders]
+
+
+def _kill(child: subprocess.Popen[str]) -> None:
+    """End the trial's process, and the compilers that it started."""
+    if hasattr(os, 'killpg'):
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    else:  # Windows
+        child.kill()
+
+
+def _measurements(output: str) -> dict[str, float]:
+    """Find the trial's line of JSON among whatever else the libraries printed."""
+    for line in output.splitlines():
+        with suppress(json.JSONDecodeError):
+            value = json.loads(line)
+            if isinstance(value, dict) and value.keys() == {'error', 'limit', 'speed'}:
+                return value
+    raise _IncompleteTrial('their trial printed no result')

@@ -1,4 +1,4 @@
-"""Four ways to compute the same function from the same weights, and the choice among them."""
+"""The four compute paths, which give the same function from the same weights, and the choice among them."""
 
 import os
 import shutil
@@ -21,6 +21,8 @@ IMPLS = ('auto', 'plain', 'lean', 'native', 'fused')
 
 
 class Ops(NamedTuple):
+    """The functions with which one compute path runs the backbone's layers."""
+
     name: str
     layer_norm: Callable[..., Tensor]
     linear: Callable[..., Tensor]
@@ -31,31 +33,31 @@ class Ops(NamedTuple):
     depthwise_gelu: Callable[..., Tensor]
     gated_residual: Callable[..., Tensor]
     ready: Callable[[Any], Any] = lambda weight: weight  # a weight's prepared form: see `together`
-    wide_norm: Callable[..., Tensor] = norm.layer_norm  # in the weights' type, for a map that no product reads
+    wide_norm: Callable[..., Tensor] = norm.layer_norm  # in the weights' type, where no matrix multiplication follows
     block: Callable[..., Tensor | None] | None = None
 
 
 PLAIN = Ops(
-    'plain',
-    norm.layer_norm,
-    F.linear,
-    attention.window_attention,
-    sampling.patch_sample,
-    sampling.resize,
-    ffn.ccf_ffn,
-    gating.depthwise_gelu,
-    gating.gated_residual,
+    name='plain',
+    layer_norm=norm.layer_norm,
+    linear=F.linear,
+    window_attention=attention.window_attention,
+    patch_sample=sampling.patch_sample,
+    resize=sampling.resize,
+    ccf_ffn=ffn.ccf_ffn,
+    depthwise_gelu=gating.depthwise_gelu,
+    gated_residual=gating.gated_residual,
 )
 LEAN = Ops(
-    'lean',
-    norm.layer_norm_for_products,
-    linear.linear,
-    partial(attention.window_attention, linear=linear.linear),
-    sampling_lean.patch_sample,
-    sampling_lean.resize,
-    ffn_lean.ccf_ffn,
-    gating.depthwise_gelu,
-    gating.gate_in_weights,
+    name='lean',
+    layer_norm=norm.layer_norm_for_products,
+    linear=linear.linear,
+    window_attention=partial(attention.window_attention, linear=linear.linear),
+    patch_sample=sampling_lean.patch_sample,
+    resize=sampling_lean.resize,
+    ccf_ffn=ffn_lean.ccf_ffn,
+    depthwise_gelu=gating.depthwise_gelu,
+    gated_residual=gating.gate_in_weights,
 )
 NATIVE = LEAN._replace(
     name='native',
@@ -68,6 +70,7 @@ NATIVE = LEAN._replace(
 
 @cache
 def fused_ops() -> Ops:
+    """Return the path of the Triton kernels. The first call imports Triton."""
     from . import attention_triton, block_triton, ffn_triton, norm_triton, pooling_triton, resize_triton
 
     return LEAN._replace(
@@ -92,7 +95,8 @@ def _obstacle_on(device: torch.device) -> str | None:
         return None
     if device.type != 'cuda' or torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return 'the kernels need an NVIDIA GPU, Ampere or later'
-    if not any(map(shutil.which, [os.environ['CC']] if os.environ.get('CC') else ['gcc', 'clang'])):
+    compilers = [os.environ['CC']] if os.environ.get('CC') else ['gcc', 'clang']
+    if not any(shutil.which(compiler) for compiler in compilers):
         return 'Triton needs a C compiler at run time: install gcc, or name one in CC'
     if not Path(sysconfig.get_path('include'), 'Python.h').exists():
         return "Triton needs Python's headers at run time: install python3-dev"
@@ -100,7 +104,7 @@ def _obstacle_on(device: torch.device) -> str | None:
 
 
 def obstacle(x: Tensor) -> str | None:
-    """Why the Triton kernels cannot take a batch of ``(B, C, H, W)`` images, if they cannot."""
+    """Return the reason why the Triton kernels cannot take these ``(B, C, H, W)`` images, or ``None``."""
     if x.dtype == torch.float64:
         return 'the kernels do not compute in float64'
     if x.numel() // x.shape[1] >= 2**32:
@@ -109,22 +113,48 @@ def obstacle(x: Tensor) -> str | None:
 
 
 def obstacle_to(impl: str, x: Tensor) -> str | None:
-    """Why the path of that name cannot take these images, if it cannot."""
-    return obstacle(x) if impl == 'fused' else native.obstacle(x) if impl == 'native' else None
+    """Return the reason why the path of that name cannot take these images, or ``None``."""
+    if impl == 'fused':
+        return obstacle(x)
+    if impl == 'native':
+        return native.obstacle(x)
+    return None
 
 
 def choose(impl: str, x: Tensor, design: Any = None) -> tuple[Ops, str]:
-    """The operations for a batch of images, and the reason if they are not the ones asked for.
+    """Choose the compute path for a batch of images.
 
-    On a GPU, ``'auto'`` takes the Triton kernels if they have earned it for the backbone's ``design``.
+    Args:
+        impl: One of :data:`IMPLS`.
+        x: The ``(B, C, H, W)`` images.
+        design: The backbone's design, a dataclass. ``'auto'`` takes the Triton kernels only if they pass their trial
+            for it.
+
+    Returns:
+        The path, and the reason if it is not the one that was asked for. Otherwise the reason is empty.
     """
     if impl == 'plain':
         return PLAIN, ''
     if sampling.is_being_traced() or x.device.type not in ('cpu', 'cuda') or not len(x):
         return PLAIN, 'the others serve eager runs on CPUs and CUDA only'
-    if impl == 'native' or (impl == 'auto' and x.is_cpu):
-        return (LEAN, reason * (impl == 'native')) if (reason := native.obstacle(x)) else (NATIVE, '')
-    if impl != 'fused':
-        tried = impl == 'auto' and design and x.is_cuda and not obstacle(x)
-        return fused_ops() if tried and earning.verdict(x.device, asdict(design), compute_dtype(x)).fused else LEAN, ''
-    return (LEAN, reason) if (reason := obstacle(x)) else (fused_ops(), '')
+    if impl == 'auto':
+        return _fastest(x, design), ''
+
+    reason = obstacle_to(impl, x)
+    if reason:
+        return LEAN, reason
+    if impl == 'native':
+        return NATIVE, ''
+    if impl == 'fused':
+        return fused_ops(), ''
+    return LEAN, ''
+
+
+def _fastest(x: Tensor, design: Any) -> Ops:
+    """Return the path that ``impl='auto'`` takes on a CPU or on CUDA."""
+    if x.is_cpu:
+        return LEAN if native.obstacle(x) else NATIVE
+    if design is None or obstacle(x):
+        return LEAN
+    verdict = earning.verdict(x.device, asdict(design), compute_dtype(x))
+    return fused_ops() if verdict.fused else LEAN

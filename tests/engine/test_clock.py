@@ -9,7 +9,7 @@ from mmengine.dataset import BaseDataset
 from PIL import Image
 
 from plgvit_mm.cli.options import duration
-from plgvit_mm.engine import clock
+from plgvit_mm.engine import clock, record
 
 from ..helpers import log_of, plgvit, refusal, scalars_of
 from .test_resume import BY_ITERATION
@@ -49,6 +49,19 @@ def test_the_schedule_fills_the_budget(seconds, epochs, budget):
     assert found == sorted(found, reverse=True) and set(found) == {0.01, 0.005}
     assert found.count(0.01) == pytest.approx(len(found) / 2 + 1.5, abs=1)  # two steps do not count
     assert last_of('run')['iter'] == len(found) and 'toy/error' in scalars_of('run')[-1]
+
+
+def test_the_clock_starts_at_the_first_step(seconds, monkeypatch):
+    assert plgvit('train', *toy_run('prompt', flags=['--time', '10s'])) == 0
+    before_train = record.RecordHook.before_train
+
+    def slow_start(self, runner):
+        seconds[0] += 100
+        before_train(self, runner)
+
+    monkeypatch.setattr(record.RecordHook, 'before_train', slow_start)
+    assert plgvit('train', *toy_run('delayed', flags=['--time', '10s'])) == 0
+    assert last_of('delayed')['iter'] == last_of('prompt')['iter']
 
 
 def test_a_schedule_by_iteration_too(seconds):

@@ -1,11 +1,11 @@
-"""The process in which kernels or graphs earn their use: see :mod:`plgvit_mm.ops.earning`. It prints a line of JSON."""
+"""The trial of the Triton kernels or of CUDA graphs. :mod:`plgvit_mm.ops.earning` runs it in a child process."""
 
 import json
-import sys
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ...models import PLGViT
 from ...models.graphs import STREAK, Graphs
@@ -13,45 +13,81 @@ from ...ops.precision import autocast_to
 from .agreement import Trial, distance, results
 from .timing import measure
 
+_FLOAT32_LIMIT = 5e-3
+_HALF_LIMIT_FACTOR = 3  # in a 16-bit type, the limit is this many times the plain path's own error
+
+
+def main(request: str) -> None:
+    """Run the trial that a JSON request describes, and print its measurements as one line of JSON."""
+    settings = json.loads(request)
+    device = torch.device(settings['device'])
+    if device.type == 'cuda':
+        torch.cuda.set_device(device)
+    torch.backends.cudnn.allow_tf32 = False
+    measured = trial(device, settings['design'], getattr(torch, settings['dtype']))
+    print('\n' + json.dumps(measured), flush=True)  # a library may have left its line unfinished
+
 
 def trial(device: torch.device, design: dict[str, Any], dtype: torch.dtype) -> dict[str, float]:
-    """The ``error`` against the plain path with its ``limit``, and the ``speed`` beside the path that they replace."""
-    arch, graphed = {key: design.pop(key) for key in ('embed_dims', 'depths', 'head_dim')}, design.pop('graphs_of', '')
-    impls = dict(plain='plain', without=graphed or 'lean', tried=graphed or 'fused')
-    models = {name: PLGViT(arch, impl=impl, **design).to(device) for name, impl in impls.items()}
-    weights = {key: value + 0.02 * torch.randn_like(value) for key, value in models['plain'].state_dict().items()}
-    images = Trial(device).images()
+    """Measure the error and the speed of the Triton kernels, or of CUDA graphs.
 
-    def step(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
-        models[name].zero_grad()
-        return results(models[name], images, dtype)
+    Args:
+        device: The device to run on.
+        design: The fields of the backbone's design. If it also has the key ``graphs_of``, the trial is of CUDA graphs
+            of the compute path with that name.
+        dtype: The type to compute in.
 
-    @torch.no_grad()
-    def infer(name: str, dtype: torch.dtype, images: torch.Tensor = images) -> list[torch.Tensor]:
-        with autocast_to(dtype, images):
-            return list(models[name](images))
+    Returns:
+        The ``error`` against the plain path, its ``limit``, and the ``speed`` as a ratio to the path that is replaced.
+    """
+    options = dict(design)
+    arch = {key: options.pop(key) for key in ('embed_dims', 'depths', 'head_dim')}
+    graphed_path = options.pop('graphs_of', None)
+    plain = PLGViT(arch, impl='plain', **options).to(device)
+    baseline = PLGViT(arch, impl=graphed_path or 'lean', **options).to(device)
+    candidate = PLGViT(arch, impl=graphed_path or 'fused', **options).to(device)
 
-    if graphed:  # recorded with other images and weights, which a replay must not cling to
-        models['tried']._graphs = Graphs(trusted=True)
-        for work in (step,) * STREAK + (infer,) * STREAK:
-            work('tried', dtype, Trial(device).images(seed=1))
-    for model in models.values():
+    if graphed_path:
+        # They are recorded with other images and weights than they are checked with, which a replay must follow.
+        _record_graphs(candidate, Trial(device).images(seed=1), dtype)
+    weights = {key: value + 0.02 * torch.randn_like(value) for key, value in plain.state_dict().items()}
+    for model in (plain, baseline, candidate):
         model.load_state_dict(weights)
 
-    def both(name: str, dtype: torch.dtype) -> list[torch.Tensor]:
-        return [*step(name, dtype), *infer(name, dtype)]
-
-    wanted = both('plain', torch.float32)
-    limit = 5e-3 if dtype == torch.float32 else 3 * distance(both('plain', dtype), wanted)
-    error = distance(both('tried', dtype), wanted)
-    if models['tried'].path != impls['tried']:
+    images = Trial(device).images()
+    expected = _train_and_predict(plain, images, torch.float32)
+    limit = _FLOAT32_LIMIT
+    if dtype != torch.float32:
+        limit = _HALF_LIMIT_FACTOR * distance(_train_and_predict(plain, images, dtype), expected)
+    error = distance(_train_and_predict(candidate, images, dtype), expected)
+    if candidate.path != candidate.impl:
         raise RuntimeError('the kernels cannot run here')
-    jobs = {name: partial(step, name, dtype) for name in ('without', 'tried')}
-    times = measure(jobs, device, 7 if images.is_cuda else 1)
-    return dict(error=error, limit=limit, speed=times['without'].median / times['tried'].median)
+
+    jobs = dict(baseline=partial(_train, baseline, images, dtype), candidate=partial(_train, candidate, images, dtype))
+    rounds = 7 if images.is_cuda else 1
+    times = measure(jobs, device, rounds)
+    return dict(error=error, limit=limit, speed=times['baseline'].median / times['candidate'].median)
 
 
-if __name__ == '__main__':
-    asked = json.loads(sys.argv[1])
-    torch.backends.cudnn.allow_tf32 = False
-    print(json.dumps(trial(torch.device(asked['device']), asked['design'], getattr(torch, asked['dtype']))))
+def _record_graphs(model: PLGViT, images: Tensor, dtype: torch.dtype) -> None:
+    model._graphs = Graphs(trusted=True)
+    for _ in range(STREAK):
+        _train(model, images, dtype)
+    for _ in range(STREAK):
+        _predict(model, images, dtype)
+
+
+def _train(model: PLGViT, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
+    """Return the outputs and the gradients of a forward and a backward pass."""
+    model.zero_grad()
+    return results(model, images, dtype)
+
+
+@torch.no_grad()
+def _predict(model: PLGViT, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
+    with autocast_to(dtype, images):
+        return list(model(images))
+
+
+def _train_and_predict(model: PLGViT, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
+    return _train(model, images, dtype) + _predict(model, images, dtype)
