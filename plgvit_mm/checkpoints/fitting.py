@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..errors import UserError, abridged
 from ..models import PLGViT, TimmFeatureExtractor
 from .backbone import backbone_weights, compare, fits
-from .classes import fit_classes
+from .classes import describe_matches, fit_classes
 from .files import FORMAT, read_checkpoint, weights_of
 
 
@@ -91,9 +91,12 @@ def fit_for_fine_tuning(
     own, saved, trained = model.state_dict(), checkpoint['state_dict'], saved_classes(checkpoint)
     line = f'Starting from {source}.'
     if trained and classes and trained != list(classes):
-        saved = fit_classes(saved, own, trained, classes)
-        kept, new = ([name for name in classes if (name in trained) == known] for known in (True, False))
-        line += f' Classes that it knows: {abridged(kept, 8) or "none"}. New classes: {abridged(new, 8) or "none"}.'
+        fitted = fit_classes(saved, own, trained, classes)
+        saved = {**saved, **fitted}
+        if fitted:
+            line += f' {describe_matches(trained, classes)}'
+        else:
+            line += " Its classes differ from the config's, and could not be matched by name in this kind of head."
     fresh = [key for key, value in own.items() if key not in saved or not fits(key, saved[key], value)]
     state = checkpoint['state_dict']  # changed in place, which keeps its layer versions
     state.update(saved)
