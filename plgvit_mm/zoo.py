@@ -28,6 +28,7 @@ class Weights:
 
 WEIGHTS = {
     'plgvit_mm::nano': Weights('nano.safetensors', size='nano'),
+    'plgvit_mm::nano-detector': Weights('nano-detector.safetensors', size='nano', model='gfl'),
 }
 
 

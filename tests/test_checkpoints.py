@@ -6,6 +6,7 @@ import pytest
 import torch
 from mmengine.logging import HistoryBuffer
 from mmengine.runner.checkpoint import CheckpointLoader
+from torch.torch_version import TorchVersion
 
 from plgvit_mm.checkpoints.files import read_checkpoint
 from plgvit_mm.errors import UserError
@@ -44,3 +45,29 @@ def test_mmengine_reads_its_own_checkpoints_and_the_safe_loader_stays_as_it_was(
     assert (loaded['history'].mean(), loaded['best']) == (2, 0.5)
     with pytest.raises(Exception, match='Weights only load failed'):
         torch.load('upstream.pth')
+
+
+@pytest.fixture
+def old_torch(monkeypatch):
+    if torch.__version__ >= '2.10':
+        monkeypatch.setattr(torch, '__version__', TorchVersion('2.9.1'))
+
+
+def test_before_pytorch_2_10_only_the_zip_format_is_read(old_torch):
+    torch.save({'a': torch.ones(1)}, 'zip.pth')
+    assert read_checkpoint('zip.pth')['a'].item() == 1
+    torch.save({'a': torch.ones(1)}, 'legacy.pth', _use_new_zipfile_serialization=False)
+    with pytest.raises(UserError, match='legacy.pth: .* Upgrade to PyTorch 2.10'):
+        read_checkpoint('legacy.pth')
+
+
+def test_before_pytorch_2_10_torchscript_is_refused(old_torch):
+    torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save('script.pt')
+    with pytest.raises(UserError, match='script.pt: .* TorchScript format'):
+        read_checkpoint('script.pt')
+
+
+@pytest.mark.skipif(torch.__version__ < '2.10', reason='the legacy format is refused')
+def test_from_pytorch_2_10_the_legacy_format_is_read():
+    torch.save({'a': torch.ones(1)}, 'legacy.pth', _use_new_zipfile_serialization=False)
+    assert read_checkpoint('legacy.pth')['a'].item() == 1

@@ -10,6 +10,7 @@ from ..checkpoints.files import write_safetensors
 from ..data.images import read_image
 from ..errors import UserError, needs_extra
 from ..inference.predictor import Predictor
+from ..shipped import PREFIX, find_weights
 from .loading import File, config_and_checkpoint
 
 FORMATS = ('onnx', 'safetensors')
@@ -32,11 +33,11 @@ class Exported:
 
 def _target(checkpoint: str, out: Path | None, wanted: str | None, part: str) -> Path:
     kind = wanted or (out.suffix[1:] if out else 'onnx')
-    source = Path(Path(checkpoint).name if '://' in checkpoint else checkpoint)
+    source = Path(Path(checkpoint).name if '://' in checkpoint else checkpoint.removeprefix(PREFIX))
     out = out or source.parent / f'{source.stem}{"_backbone" if kind == "safetensors" else part}.{kind}'
     if kind not in FORMATS or out.suffix != f'.{kind}':
         raise UserError(f'--out {out}: the name must end in .{wanted or "onnx or .safetensors"}.')
-    if out.resolve() == source.resolve():
+    if out.resolve() == find_weights(checkpoint).resolve():
         raise UserError(f'--out {out}: that is the checkpoint itself.')
     return out
 

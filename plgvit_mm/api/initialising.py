@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..checkpoints.classes import describe_matches
+from ..checkpoints.files import read_safetensors_meta
 from ..data.assigning import place_of
 from ..data.discover import TITLES, discover
 from ..data.facts import Survey
@@ -16,6 +18,7 @@ from ..files import write_text
 from ..scaffold.config_file import config_text
 from ..scaffold.plan import choose, default_model
 from ..scaffold.start import Start, choose_start, prefer_whole_model
+from ..shipped import find_weights
 from ..tasks import BY_NAME, TASK_OF
 from ..tasks.base import Plan
 from .loading import File, name_of
@@ -66,7 +69,11 @@ class Initialised:
     def _start_lines(self) -> list[str]:
         start = self.start
         backbone = start.backbone if start.is_timm else f'PLG-ViT {start.backbone}'
-        return [f'  start   {backbone}, {start.reason} (--backbone, --pretrained, --scratch)']
+        lines = [f'  start   {backbone}, {start.reason} (--backbone, --pretrained, --scratch)']
+        if start.weights and start.whole_model:
+            known_classes = read_safetensors_meta(find_weights(start.weights))['dataset_meta']['classes']
+            lines.append(f'          {describe_matches(known_classes, self.found.classes)}')
+        return lines
 
 
 def _inside(root: Path, flag: str, names: Sequence[File]) -> list[Path]:

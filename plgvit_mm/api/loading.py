@@ -42,10 +42,11 @@ def load(
     amp: bool = False,
     options: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Open a trained model, running no code from its file.
+    """Open a trained model. The config inside its file is read as data, and is never run.
 
     Args:
         checkpoint: A checkpoint of ``train``, or an ``.onnx`` file of ``export``, which needs no PyTorch.
+            ``'plgvit_mm::nano-detector'`` is the detector of COCO's 80 classes that comes with the package.
         config: In place of the config inside the checkpoint.
         device: ``'cpu'``, ``'cuda'`` or ``'cuda:N'``. By default, a GPU if there is one.
         amp: Compute in float16 on a GPU, or in bfloat16 on a CPU.

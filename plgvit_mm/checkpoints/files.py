@@ -1,8 +1,10 @@
 """Checkpoints as data: written with tensors and plain containers only, read with PyTorch's safe loader."""
 
 import io
+import json
 import pickle
 import re
+import zipfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -16,6 +18,8 @@ from ..files import replacing
 from ..shipped import find_weights
 
 FORMAT = 1  # meta['plgvit']['format']
+META_KEY = 'plgvit_meta'  # in a safetensors file's metadata: a checkpoint's `meta`, as JSON
+_ZIP_SIGNATURE = b'PK\x03\x04'
 
 
 def _history_statistic(owner: object, name: str) -> Any:
@@ -71,18 +75,55 @@ def _url_of(source: str) -> str | None:
     return urls[name]
 
 
+def read_safetensors_meta(path: Path) -> dict[str, Any]:
+    """Return the config and classes that a safetensors file holds, if any, without reading its tensors."""
+    from safetensors import safe_open
+
+    with safe_open(path, framework='pt') as file:
+        metadata = file.metadata() or {}
+    return dict(json.loads(metadata.get(META_KEY, '{}')))
+
+
+def _read_safetensors(path: Path) -> dict[str, Any]:
+    """Return a whole model in the form of a ``.pth`` checkpoint, or else the bare tensors."""
+    from safetensors.torch import load_file
+
+    weights = load_file(path)
+    meta = read_safetensors_meta(path)
+    return dict(meta=meta, state_dict=weights) if meta else weights
+
+
+def _refuse_legacy_formats(path: Path, source: str | Path) -> None:
+    """Before PyTorch 2.10, ``weights_only=True`` has known holes. Keep files from its tar and TorchScript loaders."""
+    if torch.__version__ >= '2.10':
+        return
+    with path.open('rb') as stream:
+        is_zip = stream.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE  # the test that torch.load itself makes
+    if is_zip:
+        with zipfile.ZipFile(path) as archive:
+            is_torchscript = any(name.lower().endswith('constants.pkl') for name in archive.namelist())
+        if not is_torchscript:
+            return
+    raise UserError(
+        f'{source}: not a readable checkpoint: it is damaged, or in the legacy or TorchScript format, which PyTorch '
+        f'{torch.__version__} cannot open safely. Upgrade to PyTorch 2.10 or later, or ask its author for safetensors. '
+        "If you trust a legacy file, convert it in Python: torch.save(torch.load('old.pth', 'cpu'), 'new.pth')"
+    )
+
+
 def read_checkpoint(source: str | Path, map_location: Any = 'cpu') -> Any:
-    """Read a ``.pth`` or ``.safetensors`` file, or a URL of one, without running code from it."""
+    """Read a ``.pth`` or ``.safetensors`` file, or a URL of one. A ``.pth`` file goes to the safe loader."""
     path = _download(url) if (url := _url_of(str(source))) else find_weights(source)
     if not path.is_file():
         raise UserError(f'{source}: no such checkpoint file.')
     try:
         if path.suffix.lower() == '.safetensors':
-            from safetensors.torch import load_file
-
-            return load_file(path)
+            return _read_safetensors(path)
+        _refuse_legacy_formats(path, source)
         with _upstream_types():
             return torch.load(path, map_location=map_location, weights_only=True)
+    except UserError:
+        raise
     except (PermissionError, ImportError) as error:
         raise UserError(f'{source}: cannot read: {error}') from error
     except Exception as error:

@@ -13,6 +13,7 @@ from ..checkpoints.saving import latest_checkpoint, restore_histories, saving_sa
 from ..errors import UserError, blame
 from ..log import say
 from ..models import PLGViT, TimmFeatureExtractor
+from ..shipped import is_shipped_weights
 from . import rates, work_folder
 from .batch import BatchPlan
 from .clock import TimeBudgetHook
@@ -41,17 +42,31 @@ class CheckpointingRunner(Runner):
     _read: dict[str, Any] | None = None  # the checkpoint to resume or to test, until it is loaded
     _fine_tuning = False
     _load_from: str | None
+    _resume: bool
+
+    def _checkpoint_to_resume(self) -> str | None:
+        if not self._resume:
+            return None
+        if self._load_from and not is_shipped_weights(self._load_from):  # those only ever start a run
+            return self._load_from
+        return latest_checkpoint(self.work_dir)
 
     def _choose_start(self) -> None:
         """Read the checkpoint to resume before the samplers are built, so that they get its seed."""
         anew = self.cfg.get('restart') and not self._resume
         if anew and (moved := work_folder.restart(self.work_dir, self.log_dir, self.cfg.filename or '')):
             say(f'The earlier run is now in {moved}.')
-        source = (self._load_from or latest_checkpoint(self.work_dir)) if self._resume else None
+        source = self._checkpoint_to_resume()
         work_folder.check_unused(self.work_dir, source)
         if source is None:
             if self._resume:
                 self.logger.warning(f'There is nothing to resume in {self.work_dir}. Starting a new run.')
+                self._resume = False
+            if is_shipped_weights(self._load_from) and pretrained_cfg(self.cfg):
+                self.logger.warning(
+                    f"load_from ({self._load_from}) overwrites the weights of the backbone's init_cfg. "
+                    'To start from those, set load_from=None.'
+                )
             self._fine_tuning = True
             self.start_weights = self._load_from or (pretrained_cfg(self.cfg) or {}).get('checkpoint')
             return

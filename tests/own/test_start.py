@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.registry import MODELS
 
 from plgvit_mm import PLGViT
+from plgvit_mm.checkpoints.classes import fit_classes, match_classes
+from plgvit_mm.engine.building import in_scope
 from plgvit_mm.engine.config import load_config
 
 from ..helpers import log_of, narrow, plgvit, refusal, state_of
@@ -19,19 +22,22 @@ def start_of(*flags):
     return (
         backbone.arch,
         backbone.get('init_cfg', {}).get('checkpoint'),
+        cfg.load_from,
         cfg.optim_wrapper.paramwise_cfg.backbone_lr_mult,
     )
 
 
 def test_init_picks_the_size_that_has_weights_and_a_rate_for_the_start(capsys):
-    initialised('voc')
+    initialised('voc', '--model', 'retinanet')
     assert 'no other size has any' in capsys.readouterr().out
-    arch, weights, share = start_of()
-    assert (arch, weights) == ('nano', 'plgvit_mm::nano') and share < 1
-    assert start_of('--scratch') == ('nano', None, 1)
-    assert start_of('--size', 'tiny') == ('tiny', None, 1)
+    detector = 'plgvit_mm::nano-detector'
+    assert start_of() == ('nano', None, detector, 0.25)
+    assert start_of('--model', 'retinanet') == ('nano', 'plgvit_mm::nano', None, 0.25)
+    assert start_of('--pretrained', detector) == ('nano', detector, None, 0.25)
+    assert start_of('--scratch') == ('nano', None, None, 1)
+    assert start_of('--size', 'tiny') == ('tiny', None, None, 1)
     torch.save(PLGViT('tiny').half().state_dict(), 'tiny.pth')
-    assert start_of('--pretrained', 'tiny.pth') == ('tiny', str(Path('tiny.pth').absolute()), share)
+    assert start_of('--pretrained', 'tiny.pth') == ('tiny', str(Path('tiny.pth').absolute()), None, 0.25)
     assert 'for --size tiny, not nano' in refusal(capsys, 'init', 'data', '--size', 'nano', '--pretrained', 'tiny.pth')
     torch.save(narrow().state_dict(), 'narrow.pth')
     assert 'narrow.pth: these are not the weights' in refusal(capsys, 'init', 'data', '--pretrained', 'narrow.pth')
@@ -83,3 +89,41 @@ def test_from_takes_another_number_of_classes_and_never_replaces_its_source(trai
     still = ['--no-validate', '--cfg-options', 'optim_wrapper.optimizer.lr=0.0']
     assert plgvit('train', config, '--from', 'other.pth', '--work-dir', 'next', *still) == 0
     assert state_of('next/epoch_1.pth')['head.fc.bias'].tolist() == [0, 7, 0]
+
+
+def test_classes_match_across_spellings_and_the_same_spelling_wins():
+    old = ['tv', 'potted plant', 'motorcycle', 'couch', 'Cat', 'cat']
+    new = ['cat', 'tvmonitor', 'pottedplant', 'eel', 'Motorbike', 'SOFA']
+    assert match_classes(old, new) == {0: 5, 1: 0, 2: 1, 4: 2, 5: 3}
+
+
+@pytest.mark.parametrize(
+    'config, layers',
+    [
+        ('rtmdet_plgvit_t_300e', [f'bbox_head.rtm_cls.{level}' for level in range(3)]),
+        (
+            'dino_plgvit_t_12e',
+            [*(f'bbox_head.cls_branches.{n}' for n in range(7)), 'dn_query_generator.label_embedding'],
+        ),
+        ('mask2former_plgvit_t_50e', ['panoptic_head.cls_embed']),
+    ],
+)
+def test_from_carries_the_classes_of_the_other_shipped_heads(config, layers):
+    cfg = load_config(config)
+    cfg.model.backbone.arch = 'nano'
+    with in_scope(cfg):
+        saved = MODELS.build(cfg.model).state_dict()
+    head = cfg.model.get('bbox_head') or cfg.model.panoptic_head
+    count = head.get('num_classes') or head.num_things_classes + head.num_stuff_classes
+    old = [f'class {index}' for index in range(count)]
+    fresh = {key: torch.zeros_like(tensor) for key, tensor in saved.items()}
+    fitted = fit_classes(saved, fresh, old, old[::-1])
+    assert {key.rpartition('.')[0] for key in fitted} == set(layers)
+    for key, tensor in fitted.items():
+        assert torch.equal(tensor[:count], saved[key][:count].flip(0))
+        assert torch.equal(tensor[count:], saved[key][count:])  # the background, where there is one
+
+
+def test_from_leaves_a_box_layer_that_all_classes_share():
+    saved = {'roi_head.bbox_head.0.fc_reg.bias': torch.arange(4.0)}
+    assert fit_classes(saved, saved, ['a', 'b'], ['b', 'a']) == {}
