@@ -1,10 +1,12 @@
-"""What the system says of its processor."""
+"""Information about this machine's processor."""
 
 import platform
 from pathlib import Path
 
 
 def description() -> str:
-    """Linux's account of it, and elsewhere one line. Both name an x86's maker."""
-    info = Path('/proc/cpuinfo')
-    return info.read_text() if info.exists() else platform.processor()
+    """Return the text of ``/proc/cpuinfo`` on Linux, and one line elsewhere. Both name the maker of an x86 CPU."""
+    cpuinfo = Path('/proc/cpuinfo')
+    if cpuinfo.exists():
+        return cpuinfo.read_text()
+    return platform.processor()

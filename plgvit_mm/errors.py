@@ -1,70 +1,96 @@
-"""The error that commands print as a message, with no traceback."""
+"""The errors that a command prints as a message without a traceback, and helpers for writing those messages."""
 
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 
 class UserError(ValueError):
-    """Something that the user can mend. The message names the file, the cause and the remedy."""
+    """A problem that the user can fix. The message names the file, the cause and the remedy."""
 
 
 class ResumableError(UserError):
-    """A fault that leaves the model sound, so a run saves before it stops."""
+    """A problem that does not harm the model, so a training run saves a checkpoint before it stops."""
 
 
 class UnreadableImage(ResumableError):
-    """An image file that is missing, damaged or of a kind that is not read."""
+    """An image file that is missing, damaged or in an unsupported format."""
 
 
-def _is_our_fault(error: Exception) -> bool:
-    """Whether this package's code raised it, by itself or through a call of PyTorch, NumPy or Python's library."""
+def _module_name(frame: FrameType) -> str:
+    return str(frame.f_globals.get('__name__'))
+
+
+def _is_in_general_library(frame: FrameType) -> bool:
+    """Return whether a frame belongs to PyTorch, NumPy or Python's standard library."""
+    package = _module_name(frame).partition('.')[0]
+    if package in ('torch', 'numpy'):
+        return True
+    filename = frame.f_code.co_filename
+    if '-packages' in filename:  # site-packages can lie inside the folder of the standard library
+        return False
+    return filename.startswith((sysconfig.get_path('stdlib'), '<frozen'))
+
+
+def _is_raised_by_our_code(error: Exception) -> bool:
+    """Return whether this package raised the error, directly or by calling PyTorch, NumPy or the standard library."""
     if isinstance(error, TypeError) and '__init__() got an unexpected keyword' in str(error):
-        return False  # a config's key, passed on to a parent class
-    library = sysconfig.get_path('stdlib')
-    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
-        module, file = str(frame.f_globals.get('__name__')), frame.f_code.co_filename
-        standard = file.startswith((library, '<frozen')) and '-packages' not in file
-        if not standard and module.partition('.')[0] not in ('torch', 'numpy'):
-            return module.startswith('plgvit_mm.')
+        return False  # an unknown key in the user's config, which one of our classes passed on to its parent class
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        if not _is_in_general_library(frame):
+            return _module_name(frame).startswith('plgvit_mm.')
     return False
 
 
 @contextmanager
 def blame(subject: object, *expected: type[Exception]) -> Iterator[None]:
-    """Report what upstream raises, while it reads a user's file or builds from it, as a fault of that file.
+    """Turn an error that another library raises, while it reads or uses a user's file, into a :class:`UserError`.
 
-    An error of our own code keeps its traceback, unless it is of an ``expected`` type or comes from the disk.
+    Running out of memory is passed on unchanged. So is an error of our own code, which is a bug and needs its
+    traceback, unless it is an ``OSError`` or has one of the ``expected`` types.
+
+    Args:
+        subject: What the message names as the cause, usually the path of the file.
+        expected: The types of error that a bad file can cause in our own code.
     """
     try:
         yield
     except (UserError, MemoryError):
         raise
     except Exception as error:
-        if 'out of memory' in str(error) or (_is_our_fault(error) and not isinstance(error, (OSError, *expected))):
+        if 'out of memory' in str(error):
+            raise
+        is_expected = isinstance(error, (OSError, *expected))
+        if not is_expected and _is_raised_by_our_code(error):
             raise
         raise UserError(f'{subject}: {type(error).__name__}: {error}') from error
 
 
 def abridged(items: Iterable[object], limit: int = 3) -> str:
-    """List the first few items for a message."""
+    """List the first few items for a message, as in ``a, b, c and 2 more``."""
     names = [str(item) for item in items]
-    rest = f' and {len(names) - limit} more' if len(names) > limit else ''
-    return ', '.join(names[:limit]) + rest
+    text = ', '.join(names[:limit])
+    if len(names) > limit:
+        text += f' and {len(names) - limit} more'
+    return text
 
 
 def class_mismatch(configured: Iterable[str], labelled: Iterable[str]) -> str:
+    """Write the message for a config whose class names differ from those in the label files."""
     return (
         "The config's classes are not those of the labels.\n"
         f'  In the labels: {abridged(map(repr, labelled), 30)}\n'
         f'  In the config: {abridged(map(repr, configured), 30)}\n'
-        'Mend the names in metainfo=dict(classes=...), or let `plgvit init` write the config.'
+        'Correct the names in metainfo=dict(classes=...), or let `plgvit init` write the config.'
     )
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into a message that names the extra of this package to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Reading users' text files, and writing so that a kill or a full disk leaves the previous version whole."""
+"""Reading users' text files, and writing files so that a kill or a full disk leaves the previous version intact."""
 
 import json
 import os
@@ -13,9 +13,10 @@ MAX_TEXT_BYTES = 4 * 2**30  # BDD100K's largest label file has 1.4 GiB
 
 
 def read_text(path: str | Path) -> str:
+    """Read a UTF-8 file, with or without a byte order mark. Any failure is a :class:`UserError` that names it."""
     try:
         if Path(path).stat().st_size > MAX_TEXT_BYTES:
-            raise UserError(f'{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a label file.')
+            raise UserError(f'{path}: larger than the limit of {MAX_TEXT_BYTES // 2**30} GiB for a label file.')
         return Path(path).read_text(encoding='utf-8-sig')
     except OSError as error:
         raise UserError(f'{path}: cannot read: {error.strerror}.') from error
@@ -24,6 +25,7 @@ def read_text(path: str | Path) -> str:
 
 
 def read_json(path: str | Path, **kwargs: Any) -> Any:
+    """Read a JSON file as :func:`read_text` does. The keyword arguments go to ``json.loads``."""
     try:
         return json.loads(read_text(path), **kwargs)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -32,32 +34,36 @@ def read_json(path: str | Path, **kwargs: Any) -> Any:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the name ``path`` only once all of it is on the disk."""
+    """Open a temporary file for writing, and rename it to ``path`` once all of it is on the disk."""
     path = Path(path)
-    partial = path.with_name(f'.{path.name}.partial')
+    temporary = path.with_name(f'.{path.name}.partial')
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open('wb') as stream:
+        with temporary.open('wb') as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise UserError(f'{path}: cannot write: {error.strerror}. Earlier files are untouched.') from error
     finally:
-        if partial.is_file():
-            partial.unlink()
+        if temporary.is_file():
+            temporary.unlink()
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with replacing(path) as stream:
         stream.write(text.encode())
 
 
 def escape_templates(source: str) -> str:
-    """Python source that MMEngine reads as written. It fills in ``{{ ... }}`` anywhere in a config, in strings too."""
+    """Escape ``{{`` in the strings of a config's source, since MMEngine would fill in ``{{ ... }}`` even there."""
     return source.replace('{{', r'{\x7b')
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache') / 'plgvit_mm'
+    """Return the user's cache folder for this package, which is ``~/.cache/plgvit_mm`` by default on Linux."""
+    import platformdirs  # not at the top, since `plgvit --help` imports this module
+
+    return platformdirs.user_cache_path('plgvit_mm', appauthor=False)

@@ -1,7 +1,8 @@
-"""The lines that a run shows in the terminal. Its log file has these and all of upstream's."""
+"""Logging to the terminal. A run shows only these messages there, while its log file also has all of MMEngine's."""
 
 from mmengine.logging import MMLogger
 
 
 def say(text: str) -> None:
+    """Write a message to the log file of the current run, and show it in the terminal."""
     MMLogger.get_current_instance().info(text, extra=dict(shown=True))
