@@ -6,26 +6,34 @@ import pytest
 import torch
 from PIL import Image
 
+import plgvit_mm
+
 from .helpers import ROOT, python
 from .own import folders
 
 
 @pytest.mark.slow
 def test_the_manuals_examples():
-    pytest.importorskip('timm'), pytest.importorskip('onnxruntime')
+    pytest.importorskip('timm')
+    pytest.importorskip('onnxruntime')
     folders.voc(Path('data'))
     folders.photo(Path('photo.jpg'), 7)
     names = {}
     for code in re.findall(r'```python\n(.*?)```', (ROOT / 'docs/python.md').read_text(), re.DOTALL):
         exec(code, names)
-    assert names['scores'] == pytest.approx(names['run'].metrics, nan_ok=True) and names['run'].best == Path(
-        'work_dirs/my/best.pth'
-    )
+    assert names['scores'] == pytest.approx(names['run'].metrics, nan_ok=True)
+    assert names['run'].best == Path('work_dirs/my/best.pth')
     first, second = names['results']
-    assert first.to_dict() == second.to_dict() and Image.open('found.jpg').width == 320
+    assert first.to_dict() == second.to_dict()
+    assert Image.open('found.jpg').width == 320
     np.testing.assert_allclose(names['same'].scores, first.scores, atol=1e-4)
     assert names['features'].feature_info.channels() == [48, 96, 192, 384]
     torch.testing.assert_close(names['features'](torch.zeros(1, 3, 96, 128)), list(names['maps']))
+
+
+@pytest.mark.parametrize('name', [name for name in plgvit_mm.__all__ if name != '__version__'])
+def test_each_name_of_the_api_is_its_function_or_class(name):
+    assert getattr(plgvit_mm, name).__name__ == name
 
 
 def test_the_import_leaves_a_stock_dataset_and_the_model_zoos_alone(shapes):

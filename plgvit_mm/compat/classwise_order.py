@@ -1,22 +1,30 @@
-"""``CocoMetric`` reads its table of classes as if its ids were sorted, since pycocotools sorts them.
+"""pycocotools sorts the category ids, so the table of AP per class in ``CocoMetric`` is right only for sorted ids.
 
-It needs them in the labels' order only while it writes the predictions.
+The metric needs the ids in the order of the labels only while it writes the predictions. This patch sorts them after.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from mmdet.evaluation.metrics.coco_metric import CocoMetric
 
-_upstream = CocoMetric.results2json
+from .table import Change
+
+_upstream_results2json = CocoMetric.results2json
 
 
-def results2json(self: CocoMetric, results: Any, outfile_prefix: str) -> dict[str, str]:
-    if type(self).compute_metrics is not CocoMetric.compute_metrics or self._coco_api is None:
-        return _upstream(self, results, outfile_prefix)
+def results2json(self: CocoMetric, results: Sequence[dict[str, Any]], outfile_prefix: str) -> dict[str, str]:
+    """Write the predictions with the ids in the order of the labels, and then sort the ids."""
+    is_other_metric = type(self).compute_metrics is not CocoMetric.compute_metrics
+    if is_other_metric or self._coco_api is None:
+        return _upstream_results2json(self, results, outfile_prefix)
+
     self.cat_ids = self._coco_api.get_cat_ids(cat_names=self.dataset_meta['classes'])
-    files = _upstream(self, results, outfile_prefix)
-    self.cat_ids = sorted(number for number in self.cat_ids if number in self._coco_api.cats)
-    return files
+    result_files = _upstream_results2json(self, results, outfile_prefix)
+    self.cat_ids = sorted(category_id for category_id in self.cat_ids if category_id in self._coco_api.cats)
+    return result_files
 
 
-CHANGES = [(CocoMetric, 'results2json', results2json)]
+def list_changes() -> list[Change]:
+    """Replace the method that writes the predictions."""
+    return [(CocoMetric, 'results2json', results2json)]

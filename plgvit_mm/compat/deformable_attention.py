@@ -1,17 +1,31 @@
-"""On CUDA, mmcv's deformable attention calls its extension, though it has a PyTorch version for the CPU."""
-
-import sys
+"""On a GPU, mmcv's deformable attention calls the compiled extension, though its PyTorch version works there too."""
 
 from torch import Tensor
 
 from .missing_extension import COMPILED
-
-_module = vars(sys.modules['mmcv.ops.multi_scale_deform_attn'])
-
-
-def apply(value: Tensor, shapes: Tensor, starts: Tensor, places: Tensor, weights: Tensor, step: int) -> Tensor:
-    return _module['multi_scale_deformable_attn_pytorch'](value.float(), shapes, places.float(), weights.float())
+from .table import Change
 
 
-if not COMPILED:
-    _module['MultiScaleDeformableAttnFunction'].apply = staticmethod(apply)
+def deformable_attention(
+    value: Tensor,
+    spatial_shapes: Tensor,
+    level_start_index: Tensor,
+    sampling_locations: Tensor,
+    attention_weights: Tensor,
+    im2col_step: int,
+) -> Tensor:
+    """Run mmcv's PyTorch version in float32. The arguments are those of the compiled op."""
+    from mmcv.ops.multi_scale_deform_attn import multi_scale_deformable_attn_pytorch
+
+    return multi_scale_deformable_attn_pytorch(
+        value.float(), spatial_shapes, sampling_locations.float(), attention_weights.float()
+    )
+
+
+def list_changes() -> list[Change]:
+    """Replace mmcv's autograd function, unless mmcv is compiled."""
+    from mmcv.ops.multi_scale_deform_attn import MultiScaleDeformableAttnFunction
+
+    if COMPILED:
+        return []
+    return [(MultiScaleDeformableAttnFunction, 'apply', staticmethod(deformable_attention))]

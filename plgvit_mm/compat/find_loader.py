@@ -1,13 +1,22 @@
 """MMEngine and mmcv look for mmcv's extension with ``pkgutil.find_loader``, which Python 3.14 removed."""
 
 import importlib.util
-import pkgutil
-from typing import Any
+
+from .table import Change
 
 
-def find_loader(name: str) -> Any:
+def find_loader(name: str) -> object:
+    """Return the loader of a module, or None if there is no such module."""
     spec = importlib.util.find_spec(name)
-    return spec and spec.loader
+    if spec is None:
+        return None
+    return spec.loader
 
 
-vars(pkgutil).setdefault('find_loader', find_loader)
+def list_changes() -> list[Change]:
+    """Add the function to ``pkgutil`` if it is missing."""
+    import pkgutil
+
+    if hasattr(pkgutil, 'find_loader'):
+        return []
+    return [(pkgutil, 'find_loader', find_loader)]

@@ -1,6 +1,11 @@
 """After a test, ``LoggerHook`` writes the metrics to one JSON file from every rank at once, which can corrupt it."""
 
 from mmengine.dist import master_only
-from mmengine.hooks.logger_hook import LoggerHook
+from mmengine.hooks import LoggerHook
 
-CHANGES = [(LoggerHook, 'after_test_epoch', master_only(LoggerHook.after_test_epoch))]
+from .table import Change
+
+
+def list_changes() -> list[Change]:
+    """Let only the first rank write the file."""
+    return [(LoggerHook, 'after_test_epoch', master_only(LoggerHook.after_test_epoch))]

@@ -1,22 +1,34 @@
-"""``CocoMetric`` returns nothing when a model detects nothing, as a young one does. Its AP is 0.
+"""``CocoMetric`` returns no metrics when a model detects nothing, which is common early in training. The AP is then 0.
 
-The log would have no metrics, and ``save_best`` would end the run with a ``KeyError``.
+Without this patch the log has no metrics, and ``save_best`` ends the run with a ``KeyError``.
 """
 
 from typing import Any
 
 from mmdet.evaluation.metrics.coco_metric import CocoMetric
 
-_upstream = CocoMetric.compute_metrics
-_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
+from .table import Change
+
+_DEFAULT_ITEMS = ('mAP', 'mAP_50', 'mAP_75', 'mAP_s', 'mAP_m', 'mAP_l')
+_upstream_compute_metrics = CocoMetric.compute_metrics
 
 
 def compute_metrics(self: CocoMetric, results: list[Any]) -> dict[str, float]:
-    scores = _upstream(self, results)
-    if scores or self.format_only or any(len(prediction['labels']) for _, prediction in results):
+    """Compute the COCO metrics, which are all 0 if there are no detections."""
+    scores = _upstream_compute_metrics(self, results)
+    if scores or self.format_only:
         return scores
-    kinds = [kind for kind in self.metrics if kind in ('bbox', 'segm')]
-    return {f'{kind}_{item}': 0.0 for kind in kinds for item in self.metric_items or _ITEMS}
+    if any(len(prediction['labels']) for _, prediction in results):
+        return scores
+
+    zeros = {}
+    for metric in self.metrics:
+        if metric in ('bbox', 'segm'):
+            for item in self.metric_items or _DEFAULT_ITEMS:
+                zeros[f'{metric}_{item}'] = 0.0
+    return zeros
 
 
-CHANGES = [(CocoMetric, 'compute_metrics', compute_metrics)]
+def list_changes() -> list[Change]:
+    """Replace the method that computes the metrics."""
+    return [(CocoMetric, 'compute_metrics', compute_metrics)]

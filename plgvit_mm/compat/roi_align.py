@@ -1,12 +1,13 @@
-"""mmcv-lite has no RoIAlign. torchvision's computes the same values."""
+"""mmcv-lite has no RoIAlign. The one in torchvision computes the same values."""
 
-import sys
+import importlib
 
 import torch
 from torch import Tensor
 
 from .missing_extension import COMPILED, MissingOpError
 from .slow_determinism import DeterministicRoIAlign
+from .table import Change
 
 
 def roi_align(
@@ -18,17 +19,27 @@ def roi_align(
     pool_mode: str = 'avg',
     aligned: bool = True,
 ) -> Tensor:
+    """Pool each RoI from a feature map, in at least float32. The arguments are those of ``mmcv.ops.roi_align``."""
     from torchvision import ops
 
     if pool_mode != 'avg':
         raise MissingOpError(f'roi_align with pool_mode={pool_mode!r}')
+    if isinstance(output_size, int):
+        output_size = (output_size, output_size)
+
+    pool = ops.roi_align
+    if input.is_cuda and torch.are_deterministic_algorithms_enabled():
+        pool = DeterministicRoIAlign.apply
+
     dtype = torch.promote_types(input.dtype, torch.float32)
-    pool = DeterministicRoIAlign.apply if input.is_cuda and torch.are_deterministic_algorithms_enabled() else None
-    size = (output_size, output_size) if isinstance(output_size, int) else tuple(output_size)
-    out = (pool or ops.roi_align)(input.to(dtype), rois.to(dtype), size, spatial_scale, sampling_ratio, aligned)
-    return out.to(input.dtype)
+    pooled = pool(input.to(dtype), rois.to(dtype), tuple(output_size), spatial_scale, sampling_ratio, aligned)
+    return pooled.to(input.dtype)
 
 
-if not COMPILED:
-    # By way of sys.modules, since mmcv.ops gives the module's name to the function.
-    vars(sys.modules['mmcv.ops.roi_align'])['roi_align'] = roi_align
+def list_changes() -> list[Change]:
+    """Replace mmcv's function, unless mmcv is compiled."""
+    if COMPILED:
+        return []
+    # An import statement would give the function, since mmcv.ops exports it under the name of its module.
+    module = importlib.import_module('mmcv.ops.roi_align')
+    return [(module, 'roi_align', roi_align)]

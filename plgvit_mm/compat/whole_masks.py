@@ -1,24 +1,38 @@
-"""Mask R-CNN pastes all its masks into one array of the image's size each: 2.4 GB for 100 at 24 megapixels.
+"""Mask R-CNN pastes every predicted mask into an array of the image's size: 2.4 GB for 100 masks at 24 megapixels.
 
-For a prediction, they are pasted a few at a time and kept as run lengths.
+With this patch, it pastes a few masks at a time and keeps only their run-length encodings.
 """
 
 from typing import Any
 
 from mmdet.models import FCNMaskHead
+from torch import Tensor
 
 from ..data.outlines import Runs, encode
+from .table import Change
 
-_upstream = FCNMaskHead._predict_by_feat_single
-PIXELS = 2**25  # at a time
+MAX_PIXELS_PER_CHUNK = 2**25
+_upstream_paste_masks = FCNMaskHead._predict_by_feat_single
 
 
-def paste(self: FCNMaskHead, mask_preds: Any, bboxes: Any, labels: Any, img_meta: Any, **options: Any) -> list[Runs]:
+def paste_masks_in_chunks(
+    self: FCNMaskHead, mask_preds: Tensor, bboxes: Tensor, labels: Tensor, img_meta: dict[str, Any], **options: Any
+) -> list[Runs]:
+    """Return the run-length encoding of each predicted mask, at the size of the image."""
     height, width = img_meta['ori_shape'][:2]
-    count, runs = max(1, PIXELS // (height * width)), []
-    for part in zip(*(column.split(count) for column in (mask_preds, bboxes, labels)), strict=True):
-        runs += encode(_upstream(self, *part, img_meta, **options).cpu().numpy())  # which also rescales the boxes
-    return runs
+    chunk_size = max(1, MAX_PIXELS_PER_CHUNK // (height * width))
+    encoded_masks = []
+    for start in range(0, len(mask_preds), chunk_size):
+        rows = slice(start, start + chunk_size)
+        # MMDetection also rescales the boxes here, in place, so it must get a view of them and not a copy.
+        masks = _upstream_paste_masks(self, mask_preds[rows], bboxes[rows], labels[rows], img_meta, **options)
+        encoded_masks += encode(masks.cpu().numpy())
+    return encoded_masks
 
 
-CHANGES = [(FCNMaskHead, '_predict_by_feat_single', paste)]
+def list_changes() -> list[Change]:
+    """Replace the method that pastes the masks of one image."""
+    return [(FCNMaskHead, '_predict_by_feat_single', paste_masks_in_chunks)]
+
+
+CHANGES = list_changes()

@@ -112,3 +112,31 @@ def test_bfloat16_features_do_not_round_the_rois():
     features, rois = torch.randn(1, 1, 8, 1200).bfloat16(), torch.tensor([[0, 1101.5, 1, 1106.5, 6]])
     with workarounds('mmdet', by_name=False):
         assert_close(extractor([features], rois), extractor([features.float()], rois).bfloat16())
+
+
+@pytest.mark.parametrize('sampling_ratio', [0, 2])
+@pytest.mark.parametrize('aligned', [True, False])
+def test_the_deterministic_roi_align_has_torchvisions_gradient(sampling_ratio, aligned):
+    import torchvision
+
+    from plgvit_mm.compat.slow_determinism import DeterministicRoIAlign
+
+    x = torch.randn(3, 2, 25, 27, requires_grad=True)  # the last image has no RoI
+    rois = torch.cat([torch.randint(2, (20, 1)), boxes(20)], 1)
+    arguments = (x, rois, (7, 5), 0.25, sampling_ratio, aligned)
+    expected = torchvision.ops.roi_align(*arguments)
+    actual = DeterministicRoIAlign.apply(*arguments)
+    seed = torch.randn_like(expected)
+    assert_close(torch.autograd.grad(actual, x, seed), torch.autograd.grad(expected, x, seed))
+
+
+def test_overlaps_in_chunks_equal_mmdetections(monkeypatch):
+    from mmdet.models.task_modules import BboxOverlaps2D
+
+    from plgvit_mm.compat import crowded_overlaps
+
+    monkeypatch.setattr(crowded_overlaps, 'MAX_PAIRS_PER_CHUNK', 40)
+    objects = boxes(10)
+    anchors = boxes(13)
+    overlaps = BboxOverlaps2D()
+    assert torch.equal(crowded_overlaps.overlaps_in_chunks(overlaps, objects, anchors), overlaps(objects, anchors))
