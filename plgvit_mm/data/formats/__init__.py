@@ -1,40 +1,22 @@
-"""A module a format, which finds, reads and writes it. Only this package asks which format it is.
+"""The label formats. Each has one module, which finds its labels in a folder, reads them, and may write them.
 
-The datasets need MMEngine alone, and register in its root registry, which every scope sees.
+To add a format, write a module that defines ``FORMAT``, and add the module's name to ``data/format_names.py``.
+``kitti.py`` is a short example. No code outside this package depends on which format a dataset has.
+
+The datasets need only MMEngine. They are registered in its root registry, which every OpenMMLab library can see.
 """
 
+from importlib import import_module
+from typing import get_args
+
+from ..format_names import FormatName
 from ..unlabelled import ImageFolderDataset
-from .agar import Agar, AGARDataset
+from .agar import AGARDataset
 from .base import Format
-from .bdd100k import Bdd100k, BDD100KDetDataset
-from .coco import Coco, COCOJsonDataset
-from .cvat import Cvat, CVATDataset
-from .folders import ClassFolderDataset, ClassFolders
-from .kitti import Kitti, KITTIFolderDataset
-from .labelme import LabelMe, LabelMeDataset
-from .masks import LoadIndexMask, MaskFolderDataset, Masks
-from .objects import ObjectMaskDataset, ObjectMasks
-from .voc import Voc, VOCFolderDataset
-from .yolo import Yolo, YOLOFolderDataset
+from .bdd100k import BDD100KDetDataset
+from .masks import LoadIndexMask
 
-FORMATS: dict[str, Format] = {
-    kind.name: kind()
-    for kind in (Coco, Voc, Yolo, LabelMe, Cvat, Kitti, Agar, Bdd100k, Masks, ObjectMasks, ClassFolders)
-}
+# Importing a format's module also registers its dataset.
+FORMATS: dict[str, Format] = {name: import_module(f'{__name__}.{name}').FORMAT for name in get_args(FormatName)}
 
-__all__ = [
-    'FORMATS',
-    'AGARDataset',
-    'BDD100KDetDataset',
-    'COCOJsonDataset',
-    'CVATDataset',
-    'ClassFolderDataset',
-    'ImageFolderDataset',
-    'KITTIFolderDataset',
-    'LabelMeDataset',
-    'LoadIndexMask',
-    'MaskFolderDataset',
-    'ObjectMaskDataset',
-    'VOCFolderDataset',
-    'YOLOFolderDataset',
-]
+__all__ = ['FORMATS', 'AGARDataset', 'BDD100KDetDataset', 'Format', 'ImageFolderDataset', 'LoadIndexMask']

@@ -1,9 +1,10 @@
-"""AGAR: photos of agar plates, each with a JSON file of its colonies."""
+"""The AGAR dataset: photos of agar plates, each with a JSON file that lists its colonies."""
 
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,40 +13,48 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
 from ...files import read_json, read_text
+from ..dataset import Item
 from ..images import IMAGE_SUFFIXES, files_below, image_size
 from ..records import BadRecord, BoxDataset, label_of, number, record
 from ..tree import Layout, Part, Tree, peek
-from .base import BOXES, Format
+from .base import BOX_TASKS, Format
 
 CLASSES = ('S.aureus', 'B.subtilis', 'P.aeruginosa', 'E.coli', 'C.albicans')
 NOT_COLONIES = ('Contamination', 'Defect')
+_SPLITS = ('train', 'val')
+_FILES_TO_INSPECT = 20  # when deciding whether a folder holds AGAR
 
 
-def _by_plate(paths: list[Path]) -> dict[str, Path]:
-    """By the file's name, since the ``sample_id`` inside can be wrong."""
+def _index_by_plate(paths: list[Path]) -> dict[str, Path]:
+    """Map each plate's id to its file. The id is the file's name, because the ``sample_id`` inside can be wrong."""
     plates: dict[str, Path] = {}
     for path in paths:
-        if path.stem.isdecimal() and plates.setdefault(path.stem, path) != path:
+        if not path.stem.isdecimal():
+            continue
+        if path.stem in plates:
             raise UserError(f'{path}: plate {path.stem} is also at {plates[path.stem]}. Keep one copy.')
+        plates[path.stem] = path
     return plates
 
 
-def _read_list(path: Path) -> list[str]:
-    """A JSON array of ids, or an id a line."""
-    ids = re.findall(r"""[^\s,"'\[\]]+""", read_text(path))
-    if bad := [(index, name) for index, name in enumerate(ids) if not name.isdecimal()]:
-        raise UserError(f'{path}: entry {bad[0][0]}: {bad[0][1]!r} is not the number of a plate.')
-    return list(dict.fromkeys(ids))
+def _read_plate_ids(path: Path) -> list[str]:
+    """Read a split's list, which is a JSON array of ids or has one id per line."""
+    plate_ids = re.findall(r"""[^\s,"'\[\]]+""", read_text(path))
+    for index, plate_id in enumerate(plate_ids):
+        if not plate_id.isdecimal():
+            raise UserError(f'{path}: entry {index}: {plate_id!r} is not the number of a plate.')
+    return list(dict.fromkeys(plate_ids))
 
 
 @DATASETS.register_module()
 class AGARDataset(BoxDataset):
-    """The plates at any depth below ``data_root``: the full download's flat folder, or the demo's folders.
+    """The AGAR plates at any depth below ``data_root``, as in the full download or in the demo.
 
     Args:
         split: ``'train'`` or ``'val'``.
-        lists: Which official lists to use: ``{lists}_train.txt`` and ``{lists}_val.txt``.
-        val_fraction, seed: Without the lists, this share of the plates, drawn by this seed, is ``val``.
+        lists: Which official lists to use. The files are ``{lists}_train.txt`` and ``{lists}_val.txt``.
+        val_fraction: The fraction of the plates to validate on, if there are no official lists.
+        seed: The seed that chooses those plates.
     """
 
     METAINFO = dict(classes=CLASSES)
@@ -58,83 +67,133 @@ class AGARDataset(BoxDataset):
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
-        if split not in ('train', 'val'):
+        if split not in _SPLITS:
             raise UserError(f"AGAR's split must be 'train' or 'val', not {split!r}.")
-        self.split, self.lists, self.val_fraction, self.seed = split, lists, val_fraction, seed
+        self.split = split
+        self.lists = lists
+        self.val_fraction = val_fraction
+        self.seed = seed
         super().__init__(**kwargs)
 
     @staticmethod
     def expected_paths(cfg: Mapping[str, Any]) -> list[str]:
-        there = Path(cfg.get('data_root') or '').is_dir()  # then the plates may lie at any depth
-        return [] if there else ['dataset/ID.jpg', 'dataset/ID.json', 'training_lists/ (optional)']
+        """Return the paths below ``data_root`` that a dataset with this config needs."""
+        if Path(cfg.get('data_root') or '').is_dir():
+            return []  # The plates may lie at any depth.
+        return ['dataset/ID.jpg', 'dataset/ID.json', 'training_lists/ (optional)']
 
-    def _choose(self, plates: Mapping[str, Path], texts: list[Path]) -> tuple[list[str], str]:
-        """The split's plates, and where the split came from."""
-        texts = [*texts, *Path(self.data_root).absolute().parent.glob('training_lists/*.txt')]
-        lists = {s: path for s in ('train', 'val') for path in texts if path.name == f'{self.lists}_{s}.txt'}
-        if len(lists) == 1:
-            raise UserError(f'{next(iter(lists.values()))}: the list of the other split is not beside it.')
-        if not lists:
-            order = sorted(plates, key=lambda name: hashlib.sha256(f'{self.seed}:{name}'.encode()).digest())
-            cut = round(len(order) * self.val_fraction)
-            source = f'no official lists, so {self.val_fraction:.0%} of all plates are val, by seed {self.seed}'
-            return sorted(order[:cut] if self.split == 'val' else order[cut:], key=int), source
-        ids = {split: _read_list(path) for split, path in lists.items()}
-        if both := sorted(set(ids['train']) & set(ids['val'])):
-            raise UserError(f'{lists["val"]}: the plates {abridged(both)} are in the training list too.')
-        if missing := [name for name in ids[self.split] if name not in plates]:
-            raise UserError(
-                f'{lists[self.split]}: the plates {abridged(missing)} have no JSON file in {self.data_root}.'
-            )
-        return ids[self.split], f'listed in {lists[self.split]}'
-
-    def _colonies(self, path: Path, left_out: Counter[str]) -> list[dict[str, Any]] | None:
-        plate, labels, boxes = read_json(path), self.labels, []
-        with record(path, 'the plate'):
-            count, entries = number(plate['colonies_number'], 'colonies_number'), list(plate['labels'])
-        if count < 0:
-            left_out['uncountable plates'] += 1  # their colonies are not labelled, so they are no negative examples
-            return None
-        for index, entry in enumerate(entries):
-            with record(path, f'label {index}'):
-                if entry['class'] in NOT_COLONIES and entry['class'] not in labels:
-                    left_out[f'{entry["class"]} boxes'] += 1
-                    continue
-                x, y, width, height = (number(entry[key], key) for key in ('x', 'y', 'width', 'height'))
-                if min(width, height) < 0:
-                    raise BadRecord(f'the box has a negative size, {width:g}×{height:g}')
-                box = [x, y, x + width, y + height]
-                boxes.append(dict(bbox=box, bbox_label=label_of(entry['class'], labels), ignore_flag=0))
-        return boxes
-
-    def read(self) -> list[dict[str, Any]]:
+    def read(self) -> list[Item]:
+        """Read the plates of this split, and log what was left out."""
         files = files_below(self.data_root, {'.json', '.txt', *IMAGE_SUFFIXES})
-        plates = _by_plate([path for path in files if path.suffix.lower() == '.json'])
-        photos = _by_plate([path for path in files if path.suffix.lower() in IMAGE_SUFFIXES])
-        if not plates:
+        label_files = _index_by_plate([path for path in files if path.suffix.lower() == '.json'])
+        photos = _index_by_plate([path for path in files if path.suffix.lower() in IMAGE_SUFFIXES])
+        if not label_files:
             raise UserError(f'{self.data_root}: no AGAR plates here. They are files such as 349.json beside 349.jpg.')
-        chosen, source = self._choose(plates, [path for path in files if path.suffix == '.txt'])
-        items, left_out = [], Counter({'uncountable plates': 0})
-        for name in chosen:
-            if (boxes := self._colonies(plates[name], left_out)) is None:
+
+        official_lists = self._find_lists(files)
+        if official_lists:
+            plate_ids = self._listed_plates(label_files, official_lists)
+            source = f'listed in {official_lists[self.split]}'
+        else:
+            plate_ids = self._random_plates(label_files)
+            source = f'no official lists, so {self.val_fraction:.0%} of all plates are val, by seed {self.seed}'
+
+        items = []
+        left_out = Counter({'uncountable plates': 0})
+        for plate_id in plate_ids:
+            instances = self._read_colonies(label_files[plate_id], left_out)
+            if instances is None:
                 continue
-            if name not in photos:
-                raise UserError(f'{plates[name]}: its photo, {name}.jpg, is missing.')
-            height, width = image_size(photos[name])
-            items.append(dict(img_path=str(photos[name]), height=height, width=width, instances=boxes))
-        counts = ', '.join(f'{count} {kind}' for kind, count in left_out.items())
+            if plate_id not in photos:
+                raise UserError(f'{label_files[plate_id]}: its photo, {plate_id}.jpg, is missing.')
+            height, width = image_size(photos[plate_id])
+            items.append(dict(img_path=str(photos[plate_id]), height=height, width=width, instances=instances))
+
+        counts = ', '.join(f'{count} {reason}' for reason, count in left_out.items())
         print_log(f'AGAR {self.split}: {len(items):,} plates ({source}). Left out: {counts}.', 'current')
         return items
 
+    def _find_lists(self, files: list[Path]) -> dict[str, Path]:
+        """Return the official list of each split, from ``files`` or from beside ``data_root``. There may be none."""
+        beside_root = Path(self.data_root).absolute().parent.glob('training_lists/*.txt')
+        official_lists = {}
+        for path in [*files, *beside_root]:
+            for split in _SPLITS:
+                if path.name == f'{self.lists}_{split}.txt':
+                    official_lists[split] = path
+        if len(official_lists) == 1:
+            [path] = official_lists.values()
+            raise UserError(f'{path}: the list of the other split is not beside it.')
+        return official_lists
+
+    def _listed_plates(self, label_files: Mapping[str, Path], official_lists: Mapping[str, Path]) -> list[str]:
+        """Return the ids in this split's official list."""
+        plate_ids = {split: _read_plate_ids(official_lists[split]) for split in _SPLITS}
+        in_both = sorted(set(plate_ids['train']) & set(plate_ids['val']))
+        if in_both:
+            raise UserError(f'{official_lists["val"]}: the plates {abridged(in_both)} are in the training list too.')
+        missing = [plate_id for plate_id in plate_ids[self.split] if plate_id not in label_files]
+        if missing:
+            raise UserError(
+                f'{official_lists[self.split]}: the plates {abridged(missing)} have no JSON file in {self.data_root}.'
+            )
+        return plate_ids[self.split]
+
+    def _random_plates(self, label_files: Mapping[str, Path]) -> list[str]:
+        """Return the ids in this split of a random division, which depends only on the seed and the ids."""
+        shuffled = sorted(label_files, key=lambda plate_id: hashlib.sha256(f'{self.seed}:{plate_id}'.encode()).digest())
+        val_count = round(len(shuffled) * self.val_fraction)
+        chosen = shuffled[:val_count] if self.split == 'val' else shuffled[val_count:]
+        return sorted(chosen, key=int)
+
+    def _read_colonies(self, path: Path, left_out: Counter[str]) -> list[Item] | None:
+        """Return a plate's instances, or ``None`` if it is uncountable. Count what is skipped in ``left_out``."""
+        plate = read_json(path)
+        with record(path, 'the plate'):
+            colony_count = number(plate['colonies_number'], 'colonies_number')
+            entries = list(plate['labels'])
+        if colony_count < 0:
+            # The colonies of such a plate are not labelled, so it must not serve as a negative example.
+            left_out['uncountable plates'] += 1
+            return None
+
+        labels = self.labels
+        instances = []
+        for index, entry in enumerate(entries):
+            with record(path, f'label {index}'):
+                name = entry['class']
+                if name in NOT_COLONIES and name not in labels:
+                    left_out[f'{name} boxes'] += 1
+                    continue
+                x, y, width, height = (number(entry[key], key) for key in ('x', 'y', 'width', 'height'))
+                if width < 0 or height < 0:
+                    raise BadRecord(f'the box has a negative size, {width:g}×{height:g}')
+                box = [x, y, x + width, y + height]
+                instances.append(dict(bbox=box, bbox_label=label_of(name, labels), ignore_flag=0))
+        return instances
+
 
 class Agar(Format):
-    name, title, dataset, tasks = 'agar', 'AGAR', 'AGARDataset', BOXES
+    """The AGAR format."""
+
+    name = 'agar'
+    title = 'AGAR'
+    dataset = 'AGARDataset'
+    tasks = BOX_TASKS
     splittable = False
 
     def find(self, tree: Tree) -> Layout | None:
-        plates = (path for path in tree.label_files({'.json'}) if path.stem.isdecimal())
-        if not any(b'"colonies_number"' in peek(path, 10**6) for path, _ in zip(plates, range(20), strict=False)):
+        """Look for numbered JSON files that count colonies."""
+        numbered = (path for path in tree.label_files({'.json'}) if path.stem.isdecimal())
+        if not any(b'"colonies_number"' in peek(path, 10**6) for path in islice(numbered, _FILES_TO_INSPECT)):
             return None
-        source = "AGAR's lists, or without them a draw of the plates"
-        parts = [Part(split, dict(split=split)) for split in ('train', 'val')]
-        return Layout(self.name, parts, classes=list(CLASSES), classes_from="AGAR's definition", splits_from=source)
+        return Layout(
+            self.name,
+            [Part(split, dict(split=split)) for split in _SPLITS],
+            classes=list(CLASSES),
+            classes_from="AGAR's definition",
+            splits_from="AGAR's lists, or a random choice of plates if there are no lists",
+        )
+
+
+FORMAT = Agar()

@@ -1,26 +1,38 @@
-"""What a format supplies: finding its labels in a folder, reading them through its dataset, and writing them."""
+"""The interface that every label format implements."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from mmengine.dataset import BaseDataset
 
 from ..dataset import Item
 from ..facts import Survey
 from ..tree import Layout, Tree
 
-BOXES, OUTLINES = ('detection',), ('detection', 'instances')
+BOX_TASKS = ('detection',)
+BOX_AND_MASK_TASKS = ('detection', 'instances')
+
+# For each part of a layout: its dataset, and the items that the dataset's `read` returned.
+PartContents = Sequence[tuple[BaseDataset, list[Item]]]
 
 
 class Format:
     """One way to store labels.
 
+    ``init`` calls :meth:`find`, :meth:`objection` and :meth:`prepare`, reads the labels through the format's dataset,
+    and then calls :meth:`name_classes`. A subclass must implement :meth:`find`. The other methods are optional.
+
     Attributes:
-        dataset: The registered class that reads it.
-        tasks: Those that it serves. The first is the default, unless most objects have outlines.
-        answers: The fields of :class:`~plgvit_mm.data.tree.Answers` that only some formats take, and this one does.
-        weak: Whether it fits so many folders that it is tried only after all others.
-        splittable: Whether its dataset takes :class:`~plgvit_mm.data.dataset.FolderDataset`'s arguments.
-        sorts_classes: Whether its files give the classes no order.
+        name: The value of ``--format``, which is also the name of the format's module.
+        title: The name that messages use.
+        dataset: The registry name of the dataset that reads the format.
+        tasks: The tasks that the format supports. The first is the default, unless most objects have masks.
+        answers: The format-specific options of ``init`` that this format accepts, as fields of :class:`Answers`.
+        weak: Whether the format fits so many folders that it is tried only if no other format fits.
+        splittable: Whether the dataset accepts the arguments of :class:`FolderDataset`, which can split it.
+        sorts_classes: Whether to sort the class names, because the label files give them no order.
+        least_classes: The smallest number of classes that a model can be trained on.
     """
 
     name: ClassVar[str]
@@ -34,34 +46,43 @@ class Format:
     least_classes: ClassVar[int] = 1
 
     def find(self, tree: Tree) -> Layout | None:
-        """Its reading of the folder, if it has one. It raises where the user must choose."""
+        """Look for labels of this format in a data folder.
+
+        Args:
+            tree: The files of the data folder.
+
+        Returns:
+            Where the labels and their images are, or ``None`` if the folder has no labels of this format.
+
+        Raises:
+            UserError: If the folder can be read in several ways, so that the user must choose.
+        """
         raise NotImplementedError
 
     def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
-        """Why that reading should not be taken unless the user asks for this format."""
+        """Return a reason not to use ``layout`` unless the user gives ``--format``, or ``None`` if there is none."""
         return None
 
     def prepare(self, tree: Tree, layout: Layout) -> None:
-        """Settle what the datasets need before they read: ``layout.classes``, and the parts' arguments."""
+        """Set what the datasets need before they can read: ``layout.classes``, and the arguments of each part."""
 
-    def name_classes(self, tree: Tree, layout: Layout, found: Survey, read: Sequence[tuple[Any, list[Item]]]) -> None:
-        """Fill in the survey's classes, from each part's dataset and items."""
-        names = layout.classes or list(
-            dict.fromkeys(name for dataset, items in read for name in dataset.classes_in(items))
-        )
-        found.classes = sorted(names) if self.sorts_classes else names
+    def name_classes(self, tree: Tree, layout: Layout, stats: Survey, contents: PartContents) -> None:
+        """Set ``stats.classes``, after the labels have been read."""
+        names = layout.classes
+        if not names:
+            names_in_labels: list[str] = []
+            for dataset, items in contents:
+                names_in_labels += dataset.classes_in(items)
+            names = list(dict.fromkeys(names_in_labels))
+        stats.classes = sorted(names) if self.sorts_classes else names
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Save the labels of images that lie in ``root / 'images'``, so that :meth:`find` reads them back."""
+        """Write label files that :meth:`find` can read back.
+
+        Args:
+            root: The data folder. The images must be in ``root / 'images'``.
+            items: For each image, its ``img_path``, ``height``, ``width`` and ``instances``. An instance has
+                ``bbox`` and ``bbox_label``, and may have a run-length encoded ``mask``.
+            classes: The name of each label.
+        """
         raise NotImplementedError
-
-
-def label_path(root: Path, item: Item, folder: str, suffix: str, items_share_stems: bool = False) -> Path:
-    """Where the label file of an image in ``root / 'images'`` goes."""
-    name = Path(item['img_path']).relative_to(root / 'images')
-    return root / folder / (f'{name}{suffix}' if items_share_stems else name.with_suffix(suffix))
-
-
-def share_stems(items: Sequence[Item]) -> bool:
-    """Whether two images differ in their suffix alone, so that label files must keep it."""
-    return len({Path(item['img_path']).with_suffix('') for item in items}) < len(items)

@@ -1,4 +1,4 @@
-"""BDD100K's detection labels, of 2018 or 2020, converted as the official toolkit converts them."""
+"""BDD100K's detection labels of 2018 or 2020. They are converted as the official toolkit converts them."""
 
 import logging
 import os
@@ -11,31 +11,46 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError
 from ...files import read_json
+from ..dataset import Item
 from ..images import files_below
 from ..records import BadRecord, BoxDataset, label_of, number, record
 from ..tree import Layout, Part, Tree
-from .base import BOXES, Format
+from .base import BOX_TASKS, Format
 
 CLASSES = (
-    *('pedestrian', 'rider', 'car', 'truck', 'bus', 'train'),
-    *('motorcycle', 'bicycle', 'traffic light', 'traffic sign'),
+    'pedestrian',
+    'rider',
+    'car',
+    'truck',
+    'bus',
+    'train',
+    'motorcycle',
+    'bicycle',
+    'traffic light',
+    'traffic sign',
 )
 LABELS = {name: label for label, name in enumerate(CLASSES)}
-RENAMED = {'person': 'pedestrian', 'motor': 'motorcycle', 'bike': 'bicycle', 'van': 'car', 'caravan': 'car'}
-AS_CROWD = {'other person': 'pedestrian', 'other vehicle': 'car', 'trailer': 'truck'}
+# Other names that the files use for those classes.
+SYNONYMS = {'person': 'pedestrian', 'motor': 'motorcycle', 'bike': 'bicycle', 'van': 'car', 'caravan': 'car'}
+# Categories that count as a crowd region of a class, and so are neither learned nor scored.
+CROWD_CATEGORIES = {'other person': 'pedestrian', 'other vehicle': 'car', 'trailer': 'truck'}
+# The label file of each release, the newest first. The braces stand for the split.
 RELEASES = {2020: 'labels/det_20/det_{}.json', 2018: 'labels/bdd100k_labels_images_{}.json'}
-HEIGHT, WIDTH = 720, 1280
+HEIGHT = 720
+WIDTH = 1280
 
 
 class _Label(NamedTuple):
+    """The fields of a label that detection needs, as the file has them. They are not validated yet."""
+
     category: Any
     box2d: Any
     crowd: Any
     score: Any
 
 
-def _slim(node: dict[str, Any]) -> Any:
-    """Drop a label's polygons and attributes as it is parsed. They are most of a file of over a gigabyte."""
+def _keep_detection_fields(node: dict[str, Any]) -> _Label | dict[str, Any]:
+    """Drop a label's polygons and attributes while the JSON is parsed. They are most of a file of over a gigabyte."""
     if 'category' not in node and 'box2d' not in node:
         return node
     attributes = node.get('attributes')
@@ -43,45 +58,62 @@ def _slim(node: dict[str, Any]) -> Any:
     return _Label(node.get('category'), node.get('box2d'), crowd, node.get('score'))
 
 
-def _instance(label: _Label, labels: Mapping[str, int]) -> dict[str, Any]:
+def _to_instance(label: _Label, labels: Mapping[str, int]) -> Item:
+    """Convert a label to an MMDetection instance."""
     x1, y1, x2, y2 = (number(label.box2d[key], key) for key in ('x1', 'y1', 'x2', 'y2'))
     if x2 + 1 < x1 or y2 + 1 < y1:
         raise BadRecord(f'the box ends before it starts: x {x1} to {x2}, y {y1} to {y2}')
-    name = RENAMED.get(label.category) or AS_CROWD.get(label.category) or label.category
-    return dict(
-        bbox=[x1, y1, x2 + 1, y2 + 1],  # the file's far edges are inside the box
+    name = SYNONYMS.get(label.category) or CROWD_CATEGORIES.get(label.category) or label.category
+    is_crowd = bool(label.crowd) or label.category in CROWD_CATEGORIES
+    instance: Item = dict(
+        bbox=[x1, y1, x2 + 1, y2 + 1],  # In the file, x2 and y2 are the last pixels inside the box.
         bbox_label=label_of(name, labels),
-        ignore_flag=int(bool(label.crowd) or label.category in AS_CROWD),
-        **({} if label.score is None else {'score': number(label.score, 'score')}),
+        ignore_flag=int(is_crowd),
     )
+    if label.score is not None:
+        instance['score'] = number(label.score, 'score')
+    return instance
 
 
-def read_frames(path: str | Path, labels: Mapping[str, int] = LABELS) -> dict[str, list[dict[str, Any]]]:
-    """Each frame's boxes, by its name, from a file of labels or of predictions."""
-    content = read_json(path, object_hook=_slim)
+def read_frames(path: str | Path, labels: Mapping[str, int] = LABELS) -> dict[str, list[Item]]:
+    """Read a BDD100K file of labels or of predictions.
+
+    Args:
+        path: The JSON file.
+        labels: The label of each class name.
+
+    Returns:
+        The instances of each frame, by the frame's name. A predicted instance also has a ``score``.
+    """
+    content = read_json(path, object_hook=_keep_detection_fields)
     frames = content.get('frames') if isinstance(content, dict) else content
     if not isinstance(frames, list):
         raise UserError(f'{path}: not BDD100K labels, which are a list of frames.')
-    boxes: dict[str, list[dict[str, Any]]] = {}
-    for index, frame in enumerate(frames):
-        frames[index] = None  # freed as it goes
-        with record(path, f'frame {index}'):
+
+    instances: dict[str, list[Item]] = {}
+    for frame_index, frame in enumerate(frames):
+        frames[frame_index] = None  # Free each frame's memory as soon as it is converted.
+        with record(path, f'frame {frame_index}'):
             name = frame['name']
-            if not isinstance(name, str) or name in boxes:
+            if not isinstance(name, str) or name in instances:
                 raise BadRecord(f'the name {name!r} is repeated or is not text')
-            found = list(frame.get('labels') or ())
-        boxes[name] = []
-        for position, label in enumerate(found):
-            with record(path, f'frame {index} ({name}), label {position}'):
+            frame_labels = list(frame.get('labels') or ())
+        instances[name] = []
+        for label_index, label in enumerate(frame_labels):
+            with record(path, f'frame {frame_index} ({name}), label {label_index}'):
                 if not isinstance(label, _Label):
                     raise BadRecord('it has neither a category nor a box2d')
                 if label.box2d is not None:
-                    boxes[name].append(_instance(label, labels))
-    return boxes
+                    instances[name].append(_to_instance(label, labels))
+    return instances
 
 
-def _release(root: str, split: str) -> int:
-    return next((year for year, name in RELEASES.items() if Path(root, name.format(split)).is_file()), 2020)
+def _newest_release(root: str, split: str) -> int:
+    """Return the newest release whose label file is in ``root``, or 2020 if there is no label file."""
+    for year, pattern in RELEASES.items():
+        if Path(root, pattern.format(split)).is_file():
+            return year
+    return 2020
 
 
 @DATASETS.register_module()
@@ -89,56 +121,97 @@ class BDD100KDetDataset(BoxDataset):
     """BDD100K's 100K images, for detection.
 
     Args:
-        split: ``'train'``, ``'val'`` or ``'test'``, which has no labels.
-        release: 2020 or 2018. By default, the later one that is there. ``ann_file`` overrides both.
+        split: ``'train'``, ``'val'`` or ``'test'``. The test split has no labels.
+        release: The release of the labels, 2020 or 2018. The default is the newest one in ``data_root``.
+            If ``ann_file`` is given, that file is read instead.
     """
 
     METAINFO = dict(classes=CLASSES)
 
     def __init__(self, split: str = 'train', release: int | None = None, **kwargs: Any) -> None:
-        images, *labels = self.expected_paths(dict(kwargs, split=split, release=release))
+        image_folder, *label_files = self.expected_paths(dict(kwargs, split=split, release=release))
         root = kwargs.get('data_root') or ''
-        if labels and not release and not kwargs.get('ann_file') and _release(root, 'train') != _release(root, 'val'):
+        release_is_automatic = label_files and not release and not kwargs.get('ann_file')
+        if release_is_automatic and _newest_release(root, 'train') != _newest_release(root, 'val'):
             message = f'{root}: train and val do not have the same label release. Set release in both datasets.'
             print_log(message, 'current', logging.WARNING)
-        super().__init__(**{**kwargs, 'data_prefix': dict(img=images), 'ann_file': ''.join(labels)})
+        kwargs['data_prefix'] = dict(img=image_folder)
+        kwargs['ann_file'] = label_files[0] if label_files else ''
+        super().__init__(**kwargs)
 
     @staticmethod
     def expected_paths(cfg: Mapping[str, Any]) -> list[str]:
+        """Return the image folder that a dataset with this config needs, and then its label file if it has one."""
         split = cfg.get('split', 'train')
-        release = cfg.get('release') or _release(cfg.get('data_root') or '', split)
+        release = cfg.get('release') or _newest_release(cfg.get('data_root') or '', split)
         if release not in RELEASES:
             raise UserError(f"BDD100K's release must be 2020 or 2018, not {release!r}.")
-        labels = cfg.get('ann_file') or (split != 'test' and RELEASES[release].format(split))
-        return [cfg.get('data_prefix', {}).get('img', f'images/100k/{split}/'), *([labels] if labels else [])]
+        image_folder = cfg.get('data_prefix', {}).get('img', f'images/100k/{split}/')
+        if cfg.get('ann_file'):
+            return [image_folder, cfg['ann_file']]
+        if split == 'test':
+            return [image_folder]
+        return [image_folder, RELEASES[release].format(split)]
 
-    def read(self) -> list[dict[str, Any]]:
+    def read(self) -> list[Item]:
+        """Read the frames of the label file. Without one, list the images of the folder."""
         folder = self.data_prefix['img']
         if self.ann_file:
             frames = read_frames(self.ann_file, self.labels)
         else:
             frames = {str(path.relative_to(folder)): [] for path in files_below(folder)}
-        boxes = sum(map(len, frames.values()))
-        print_log(f'BDD100K: {len(frames):,} frames and {boxes:,} boxes from {self.ann_file or folder}.', 'current')
+        box_count = sum(len(instances) for instances in frames.values())
+        print_log(f'BDD100K: {len(frames):,} frames and {box_count:,} boxes from {self.ann_file or folder}.', 'current')
         return [
             dict(img_path=os.path.join(folder, name), height=HEIGHT, width=WIDTH, instances=instances)
             for name, instances in frames.items()
         ]
 
 
+def _find_label_file(json_files: list[Path], split: str) -> Path | None:
+    """Return a split's label file of the newest release, in whichever folder it lies."""
+    for pattern in RELEASES.values():
+        name = Path(pattern.format(split)).name
+        for path in json_files:
+            if path.name == name:
+                return path
+    return None
+
+
+def _find_image_folder(tree: Tree, split: str) -> Path | None:
+    """Return the folder ``100k/<split>``."""
+    for path in tree.photos:
+        if path.parts[-3:-1] == ('100k', split):
+            return path.parent
+    return None
+
+
 class Bdd100k(Format):
-    name, title, dataset, tasks = 'bdd100k', 'BDD100K', 'BDD100KDetDataset', BOXES
+    """The BDD100K format."""
+
+    name = 'bdd100k'
+    title = 'BDD100K'
+    dataset = 'BDD100KDetDataset'
+    tasks = BOX_TASKS
     splittable = False
 
     def find(self, tree: Tree) -> Layout | None:
-        """Of each split, the later release that is there."""
-        files, parts = tree.label_files({'.json'}), []
+        """Look for the official label file and image folder of each split."""
+        json_files = tree.label_files({'.json'})
+        parts = []
         for split in ('train', 'val'):
-            labels = [
-                path for name in RELEASES.values() for path in files if path.name == Path(name.format(split)).name
-            ]
-            images = next((path.parent for path in tree.photos if path.parts[-3:-1] == ('100k', split)), None)
-            if labels and images:
-                places = dict(ann_file=tree.relative(labels[0]), data_prefix=dict(img=f'{tree.relative(images)}/'))
-                parts.append(Part(split, dict(split=split, **places)))
-        return Layout(self.name, parts, classes=list(CLASSES), classes_from="BDD100K's definition") if parts else None
+            label_file = _find_label_file(json_files, split)
+            image_folder = _find_image_folder(tree, split)
+            if label_file and image_folder:
+                arguments = dict(
+                    split=split,
+                    ann_file=tree.relative(label_file),
+                    data_prefix=dict(img=f'{tree.relative(image_folder)}/'),
+                )
+                parts.append(Part(split, arguments))
+        if not parts:
+            return None
+        return Layout(self.name, parts, classes=list(CLASSES), classes_from="BDD100K's definition")
+
+
+FORMAT = Bdd100k()

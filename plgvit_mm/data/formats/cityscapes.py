@@ -1,25 +1,49 @@
-"""The masks of Cityscapes and of KITTI's semantics, which share 19 scored classes."""
+"""The masks of Cityscapes and of KITTI's semantic benchmark, which score the same 19 classes."""
 
 from ..pairing import Files
 
-CLASSES = (
-    *('road', 'sidewalk', 'building', 'wall', 'fence', 'pole', 'traffic light', 'traffic sign', 'vegetation'),
-    *('terrain', 'sky', 'person', 'rider', 'car', 'truck', 'bus', 'train', 'motorcycle', 'bicycle'),
-)
-_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+# The scored classes by their label id. A class's train id is its index in this order.
+_CLASS_OF_LABEL_ID = {
+    7: 'road',
+    8: 'sidewalk',
+    11: 'building',
+    12: 'wall',
+    13: 'fence',
+    17: 'pole',
+    19: 'traffic light',
+    20: 'traffic sign',
+    21: 'vegetation',
+    22: 'terrain',
+    23: 'sky',
+    24: 'person',
+    25: 'rider',
+    26: 'car',
+    27: 'truck',
+    28: 'bus',
+    31: 'train',
+    32: 'motorcycle',
+    33: 'bicycle',
+}
 
 
-def values_of(files: Files) -> dict[int, str]:
-    """The class of each scored value, if these are such masks."""
-    if files.tag.endswith('_labelTrainIds'):
-        return dict(enumerate(CLASSES))
-    in_kitti = files.folder.name == 'semantic' and files.folder.with_name('image_2').is_dir()
-    return dict(zip(_IDS, CLASSES, strict=True)) if in_kitti or files.tag.endswith('_labelIds') else {}
+def class_table(masks: Files) -> dict[int, str]:
+    """Return the class name of each scored mask value. The table is empty for the masks of any other dataset."""
+    if masks.tag.endswith('_labelTrainIds'):
+        return dict(enumerate(_CLASS_OF_LABEL_ID.values()))
+    is_kitti = masks.folder.name == 'semantic' and masks.folder.with_name('image_2').is_dir()
+    if is_kitti or masks.tag.endswith('_labelIds'):
+        return dict(_CLASS_OF_LABEL_ID)
+    return {}
 
 
-def best_of(sets: list[Files]) -> list[Files]:
-    """Both store each mask in several forms. Other layouts' sets are returned as they are."""
-    known = list(filter(values_of, sets))
-    for word in ('gtFine', 'labelIds'):  # labelTrainIds are made from those, and often for some splits only
-        known = [files for files in known if word in files.tag] or known
-    return known or sets
+def preferred_masks(mask_sets: list[Files]) -> list[Files]:
+    """Choose one of the forms in which these datasets store each mask. For other datasets, return all the sets."""
+    chosen = [masks for masks in mask_sets if class_table(masks)]
+    if not chosen:
+        return mask_sets
+    # Fine labels are better than coarse ones. labelTrainIds are made from labelIds, often for only some splits.
+    for word in ('gtFine', 'labelIds'):
+        with_word = [masks for masks in chosen if word in masks.tag]
+        if with_word:
+            chosen = with_word
+    return chosen

@@ -1,4 +1,4 @@
-"""COCO JSON as labelling tools write it, which is looser than pycocotools demands."""
+"""COCO JSON as labelling tools write it, which is looser than what pycocotools accepts."""
 
 import json
 import re
@@ -10,59 +10,86 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
 from ...files import read_json, write_text
-from ..dataset import FolderBoxDataset, Item, size_or_zero
+from ..dataset import FolderBoxDataset, Item
 from ..images import files_below
 from ..index import FileIndex, composed
-from ..outlines import Patch, area, as_runs, extent, turned
+from ..outlines import Patch, Runs, area, as_runs, extent, turned
 from ..pairing import image_folder
 from ..records import BadRecord, number, record
 from ..tree import Layout, Part, Tree, peek
 from ..words import split_in
-from .base import OUTLINES, Format
+from .base import BOX_AND_MASK_TASKS, Format
+from .common import box_to_polygon, peek_ascii, stated_or_actual_size
 
-_OTHER_TASKS = ('captions_', 'person_keypoints_', 'panoptic_', 'stuff_', 'image_info_')  # in COCO's own download
-_KEYS = re.compile(rb'"(images|annotations|categories|licenses)"\s*:')
-_DISAGREE = 'boxes disagree with their outlines. A bbox must be x, y, width and height'
-_ROTATED = 'rotated boxes are read as the upright box around them'
+JsonObject = Mapping[str, Any]
+Mask = list[list[float]] | Runs  # polygons, or a run-length encoding
+
+# COCO's own download has these files beside the `instances_` ones.
+_OTHER_TASK_PREFIXES = ('captions_', 'person_keypoints_', 'panoptic_', 'stuff_', 'image_info_')
+_LABEL_FILE_NAME = re.compile('annot|instances|coco|label', re.IGNORECASE)
+_TOP_LEVEL_KEY = re.compile(rb'"(images|annotations|categories|licenses)"\s*:')
+_LARGE_FILE_BYTES = 10**7
+
+# A remark is shown after the number of objects that it applies to.
+_DISAGREE_REMARK = 'boxes disagree with their outlines. A bbox must be x, y, width and height'
+_ROTATED_REMARK = 'rotated boxes are read as the upright box around them'
 
 
-def _mask(segmentation: Any, height: int, width: int) -> Any:
-    """Polygons that have an area, or run lengths, or ``None``."""
+def _read_mask(annotation: JsonObject, height: int, width: int) -> Mask | None:
+    """Return an annotation's run-length encoding, or its polygons of three points or more, or ``None``."""
+    segmentation = annotation.get('segmentation')
     if isinstance(segmentation, Mapping):
         if height and list(segmentation['size']) != [height, width]:
             raise BadRecord(f'its mask has the height and width {segmentation["size"]}, not {[height, width]}')
         return dict(size=[height, width], counts=segmentation['counts'])
-    polygons = [segmentation] if segmentation and not isinstance(segmentation[0], list) else segmentation or []
-    if any(len(polygon) % 2 for polygon in polygons):
+    if not segmentation:
+        return None
+    if not isinstance(segmentation[0], list):
+        segmentation = [segmentation]  # Some tools write a single polygon without the outer list.
+    if any(len(polygon) % 2 for polygon in segmentation):
         raise BadRecord('a polygon has an odd number of coordinates')
-    return [[number(value, 'a coordinate') for value in polygon] for polygon in polygons if len(polygon) >= 6] or None
+    polygons = []
+    for polygon in segmentation:
+        if len(polygon) >= 6:
+            polygons.append([number(value, 'a coordinate') for value in polygon])
+    return polygons or None
 
 
-def _box(entry: Mapping[str, Any], mask: Any, height: int, width: int) -> list[float]:
-    box = entry.get('bbox')
+def _read_box(annotation: JsonObject, mask: Mask | None, height: int, width: int) -> list[float]:
+    """Return an annotation's box as ``[x1, y1, x2, y2]``. If it has only a mask, return the box around the mask."""
+    box = annotation.get('bbox')
     if not box and mask:
-        return (
-            extent(mask) if isinstance(mask, list) else list(map(float, Patch.decode(as_runs(mask, height, width)).box))
-        )
+        if isinstance(mask, list):
+            return extent(mask)
+        cropped = Patch.decode(as_runs(mask, height, width))
+        return [float(edge) for edge in cropped.box]
     if not isinstance(box, list) or len(box) != 4:
         raise BadRecord(f'bbox is {box!r}, not [x, y, width, height]')
     x, y, box_width, box_height = (number(value, 'bbox') for value in box)
     return [x, y, x + box_width, y + box_height]
 
 
-def _reviewed(entry: Mapping[str, Any], box: list[float], mask: Any, remarks: list[str]) -> list[float]:
+def _box_fits_polygons(box: list[float], polygons: list[list[float]]) -> bool:
+    """Return whether each edge of a box is close to the same edge of the box around the polygons."""
     x1, y1, x2, y2 = box
-    if isinstance(mask, list):
-        slack = 2 + 0.15 * max(x2 - x1, y2 - y1)
-        remarks += [_DISAGREE] * (max(abs(a - b) for a, b in zip(box, extent(mask), strict=True)) > slack)
-    elif not mask and isinstance(entry.get('attributes'), dict) and (angle := entry['attributes'].get('rotation')):
-        remarks.append(_ROTATED)
-        return extent([turned([x1, y1, x2, y1, x2, y2, x1, y2], number(angle, 'rotation'))])
-    return box
+    tolerance = 2 + 0.15 * max(x2 - x1, y2 - y1)
+    distances = [abs(edge - polygon_edge) for edge, polygon_edge in zip(box, extent(polygons), strict=True)]
+    return max(distances) <= tolerance
 
 
-def _name(category: Any) -> str:
-    name = '' if category['name'] is None else composed(str(category['name'])).strip()
+def _read_rotation(annotation: JsonObject) -> float | None:
+    """Return the angle in degrees that CVAT stores for a rotated box, or ``None``."""
+    attributes = annotation.get('attributes')
+    if isinstance(attributes, dict) and attributes.get('rotation'):
+        return number(attributes['rotation'], 'rotation')
+    return None
+
+
+def _read_category_name(category: JsonObject) -> str:
+    """Return a category's name, in composed Unicode and without spaces around it."""
+    name = ''
+    if category['name'] is not None:
+        name = composed(str(category['name'])).strip()
     if not name:
         raise BadRecord(f'the one with the id {category["id"]!r} has no name')
     return name
@@ -70,131 +97,210 @@ def _name(category: Any) -> str:
 
 @DATASETS.register_module()
 class COCOJsonDataset(FolderBoxDataset):
-    """``ann_file`` holds the labels, and ``data_prefix['img']`` the images, at any depth."""
+    """A dataset whose labels are in the COCO file ``ann_file``.
+
+    The images may lie at any depth below ``data_prefix['img']``. Ids are compared as text, so ``1`` equals ``'1'``.
+    """
+
+    def read(self) -> list[Item]:
+        """Read every image of the label file."""
+        content = read_json(self.ann_file)
+        with record(self.ann_file, 'not COCO labels'):
+            images = list(content['images'])
+            annotations = list(content['annotations'])
+            categories = list(content['categories'])
+        with record(self.ann_file, 'categories'):
+            self._read_categories(categories)
+        items = self._read_images(images)
+        for index, annotation in enumerate(annotations):
+            with record(self.ann_file, f'annotation {index}'):
+                self._add_annotation(annotation, items)
+        return list(items.values())
 
     def classes_in(self, items: list[Item]) -> list[str]:
-        """In the order of their ids. Roboflow lists the project as a parent category, which is no class."""
+        """Return the class names in the order of their ids.
+
+        Roboflow lists the project as the parent of all categories, so a parent with no objects is not a class.
+        """
         used = set(super().classes_in(items))
-        return list(dict.fromkeys(name for name in self._names.values() if name in used or name not in self._parents))
+        names = [name for name in self._name_of_id.values() if name in used or name not in self._parent_names]
+        return list(dict.fromkeys(names))
 
     @property
-    def cat_ids(self) -> list[Any]:
-        """Each class's id in the file, or ``None``."""
-        return [self._ids.get(name) for name in self.labels]
+    def cat_ids(self) -> list[int | str | None]:
+        """The id of each class in the label file, or ``None`` for a class that the file lacks."""
+        return [self._id_of_name.get(name) for name in self.labels]
 
-    def _read_images(self, entries: list[Any]) -> dict[str, Item]:
+    def _read_categories(self, categories: list[JsonObject]) -> None:
+        """Remember the id and name of each category, and which names are parents of others."""
+        self._name_of_id: dict[str, str] = {}
+        self._id_of_name: dict[str, int | str] = {}
+        self._parent_names: set[str | None] = set()
+        # Padding with zeros sorts numbers by value, whether the file has them as numbers or as text.
+        for category in sorted(categories, key=lambda category: str(category['id']).zfill(20)):
+            name = _read_category_name(category)
+            self._name_of_id[str(category['id'])] = name
+            self._id_of_name[name] = category['id']
+            if category.get('supercategory') != category['name']:
+                self._parent_names.add(category.get('supercategory'))
+        if len(self._name_of_id) < len(categories):
+            raise BadRecord('an id is repeated')
+
+    def _read_images(self, images: list[JsonObject]) -> dict[str, Item]:
+        """Return an item with no instances for each image, by the image's id."""
         folder = Path(self.data_prefix['img'])
-        files, items = FileIndex(folder, files_below(folder)), {}
-        for index, entry in enumerate(entries):
+        files = FileIndex(folder, files_below(folder))
+        items: dict[str, Item] = {}
+        for index, image in enumerate(images):
             with record(self.ann_file, f'image {index}'):
-                if str(entry['id']) in items:
-                    raise BadRecord(f'the id {entry["id"]!r} is repeated')
-                path = files.find(entry['file_name']) or folder / entry['file_name']
-                height, width = (int(number(entry.get(key) or 0, key)) for key in ('height', 'width'))
-                height, width = (height, width) if height and width else size_or_zero(path)
-                items[str(entry['id'])] = dict(
+                image_id = str(image['id'])
+                if image_id in items:
+                    raise BadRecord(f'the id {image["id"]!r} is repeated')
+                path = files.find(image['file_name']) or folder / image['file_name']
+                height = int(number(image.get('height') or 0, 'height'))
+                width = int(number(image.get('width') or 0, 'width'))
+                height, width = stated_or_actual_size(height, width, path)
+                items[image_id] = dict(
                     img_path=str(path),
                     label_path=self.ann_file,
                     height=height,
                     width=width,
                     instances=[],
                     remarks=[],
-                    source_id=entry['id'],
+                    source_id=image['id'],
                 )
         return items
 
-    def read(self) -> list[Item]:
-        content = read_json(self.ann_file)
-        with record(self.ann_file, 'not COCO labels'):
-            images, entries, categories = (list(content[key]) for key in ('images', 'annotations', 'categories'))
-        with record(self.ann_file, 'categories'):
-            categories.sort(key=lambda category: str(category['id']).zfill(20))
-            self._names = {str(category['id']): _name(category) for category in categories}
-            self._ids = {_name(category): category['id'] for category in categories}
-            self._parents = {c.get('supercategory') for c in categories if c.get('supercategory') != c['name']}
-            if len(self._names) < len(categories):
-                raise BadRecord('an id is repeated')
-        items = self._read_images(images)
-        for index, entry in enumerate(entries):
-            with record(self.ann_file, f'annotation {index}'):
-                for key, known in (('image_id', items), ('category_id', self._names)):
-                    if str(entry[key]) not in known:
-                        raise BadRecord(f'its {key}, {entry[key]!r}, is not listed in the file')
-                item = items[str(entry['image_id'])]
-                mask = _mask(entry.get('segmentation'), item['height'], item['width'])
-                box = dict(
-                    bbox=_reviewed(entry, _box(entry, mask, item['height'], item['width']), mask, item['remarks']),
-                    category=self._names[str(entry['category_id'])],
-                    ignore_flag=int(int(entry.get('iscrowd') or 0) != 0 and not self.use_crowds),
-                    area=number(entry.get('area') or 0, 'area'),
-                    mask=mask,
-                )
-                item['instances'].append(box)
-        return list(items.values())
+    def _add_annotation(self, annotation: JsonObject, items: Mapping[str, Item]) -> None:
+        """Add an annotation to the instances of its image."""
+        item = items.get(str(annotation['image_id']))
+        if item is None:
+            raise BadRecord(f'its image_id, {annotation["image_id"]!r}, is not listed in the file')
+        category = self._name_of_id.get(str(annotation['category_id']))
+        if category is None:
+            raise BadRecord(f'its category_id, {annotation["category_id"]!r}, is not listed in the file')
+
+        mask = _read_mask(annotation, item['height'], item['width'])
+        box = _read_box(annotation, mask, item['height'], item['width'])
+        if isinstance(mask, list) and not _box_fits_polygons(box, mask):
+            item['remarks'].append(_DISAGREE_REMARK)
+        rotation = None if mask else _read_rotation(annotation)
+        if rotation is not None:
+            item['remarks'].append(_ROTATED_REMARK)
+            box = extent([turned(box_to_polygon(box), rotation)])
+
+        is_crowd = int(annotation.get('iscrowd') or 0) != 0
+        instance = dict(
+            bbox=box,
+            category=category,
+            ignore_flag=int(is_crowd and not self.use_crowds),
+            area=number(annotation.get('area') or 0, 'area'),
+            mask=mask,
+        )
+        item['instances'].append(instance)
 
 
-def _content(tree: Tree, path: Path, notes: list[str]) -> Any:
-    """A broken file stops ``init`` only if it may be labels."""
+def _may_hold_labels(tree: Tree, path: Path) -> bool:
+    """Return whether a JSON file that cannot be parsed looks like a label file, by its path or by its start."""
+    if split_in(path.stem) or _LABEL_FILE_NAME.search(tree.relative(path)):
+        return True
+    return _TOP_LEVEL_KEY.search(peek_ascii(path, 10**5)) is not None
+
+
+def _listed_images(tree: Tree, path: Path, notes: list[str]) -> list[str]:
+    """Return the image names in a JSON file, or no names if it is not a usable COCO file.
+
+    A broken file is an error only if it may hold labels. Files that are skipped for a fault are added to ``notes``.
+    """
+    if path.stat().st_size > _LARGE_FILE_BYTES and peek(path).lstrip().startswith(b'['):
+        return []  # A list is not a COCO file, and this one would be slow to read.
     try:
-        return read_json(path)
+        content = read_json(path)
     except UserError:
-        named = split_in(path.stem) or re.search('annot|instances|coco|label', tree.relative(path), re.IGNORECASE)
-        if named or _KEYS.search(peek(path, 10**5).replace(b'\0', b'')):
+        if _may_hold_labels(tree, path):
             raise
         notes.append(f'{tree.relative(path)} is not valid JSON, and is left out.')
-        return None
+        return []
+    if not isinstance(content, dict):
+        return []
+    if 'images' not in content and 'annotations' not in content:
+        return []
+    if not content.get('annotations') or not content.get('images'):
+        notes.append(f'{tree.relative(path)} has no labels, and is left out.')
+        return []
+    with record(path, 'images'):
+        return [str(image['file_name']) for image in content['images']]
 
 
-def find_coco(tree: Tree) -> Layout | None:
-    files = [path for path in tree.label_files({'.json'}) if not tree.has_image(path)]
-    if any(path.name.startswith('instances_') for path in files):
-        files = [path for path in files if not path.name.startswith(_OTHER_TASKS)]
-    layout, labelled = Layout('coco', []), dict[Any, Path]()
-    for path in files:
-        if path.stat().st_size > 10**7 and peek(path).lstrip().startswith(b'['):
-            continue  # no COCO file, and slow to read
-        content = _content(tree, path, layout.notes)
-        if not isinstance(content, dict) or not {'images', 'annotations'} & set(content):
-            continue
-        if not content.get('annotations') or not content.get('images'):
-            layout.notes.append(f'{tree.relative(path)} has no labels, and is left out.')
-            continue
-        with record(path, 'images'):
-            names = [str(image['file_name']) for image in content['images']]
-        folder = image_folder(tree, path, names, tree.split_of(path))
-        split = split_in(path.stem) or tree.split_of(path, folder)
-        if rivals := {labelled.setdefault((split, folder, name), path) for name in names} - {path}:
-            what = f'{abridged(map(tree.relative, sorted({*rivals, path})), 5)} label the same images'
-            raise tree.unclear(what, f'Choose with --labels {tree.relative(path)} ...')
-        layout.parts.append(
-            Part(split, dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder))))
-        )
-    return layout if layout.parts else None
+def _to_annotation(instance: Item, annotation_id: int, image_id: int) -> JsonObject:
+    """Convert an instance to a COCO annotation."""
+    x1, y1, x2, y2 = instance['bbox']
+    width = x2 - x1
+    height = y2 - y1
+    mask = instance.get('mask')
+    return dict(
+        id=annotation_id,
+        image_id=image_id,
+        category_id=instance['bbox_label'] + 1,
+        iscrowd=0,
+        bbox=[round(value, 2) for value in (x1, y1, width, height)],
+        segmentation=mask or [],
+        area=area(mask) if mask else round(width * height, 2),
+    )
 
 
 class Coco(Format):
-    name, title, dataset, tasks = 'coco', 'COCO JSON', 'COCOJsonDataset', OUTLINES
+    """The COCO format."""
+
+    name = 'coco'
+    title = 'COCO JSON'
+    dataset = 'COCOJsonDataset'
+    tasks = BOX_AND_MASK_TASKS
     answers = ('use_crowds',)
 
     def find(self, tree: Tree) -> Layout | None:
-        return find_coco(tree)
+        """Make one part of each COCO file. Two files must not label the same image in the same split."""
+        json_files = [path for path in tree.label_files({'.json'}) if not tree.has_image(path)]
+        if any(path.name.startswith('instances_') for path in json_files):
+            json_files = [path for path in json_files if not path.name.startswith(_OTHER_TASK_PREFIXES)]
+
+        layout = Layout(self.name, [])
+        first_label_file: dict[tuple[str | None, Path, str], Path] = {}  # by split, image folder and image name
+        for path in json_files:
+            image_names = _listed_images(tree, path, layout.notes)
+            if not image_names:
+                continue
+            folder = image_folder(tree, path, image_names, tree.split_of(path))
+            split = split_in(path.stem) or tree.split_of(path, folder)
+
+            overlapping_files = {path}
+            for image_name in image_names:
+                overlapping_files.add(first_label_file.setdefault((split, folder, image_name), path))
+            if len(overlapping_files) > 1:
+                listing = abridged(map(tree.relative, sorted(overlapping_files)), 5)
+                remedy = f'Choose with --labels {tree.relative(path)} ...'
+                raise tree.unclear(f'{listing} label the same images', remedy)
+
+            arguments = dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder)))
+            layout.parts.append(Part(split, arguments))
+        return layout if layout.parts else None
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        images, entries = [], list[Item]()
-        for image, item in enumerate(items, 1):
-            name = Path(item['img_path']).relative_to(root / 'images').as_posix()
-            images.append(dict(id=image, file_name=name, height=item['height'], width=item['width']))
-            for box in item['instances']:
-                x1, y1, x2, y2 = box['bbox']
-                entry = dict(id=len(entries) + 1, image_id=image, category_id=box['bbox_label'] + 1, iscrowd=0)
-                entry |= dict(
-                    bbox=[round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)], segmentation=box.get('mask') or []
-                )
-                entries.append(
-                    dict(entry, area=area(box['mask']) if box.get('mask') else round((x2 - x1) * (y2 - y1), 2))
-                )
-        categories = [dict(id=label, name=name) for label, name in enumerate(classes, 1)]
+        """Write all labels to ``root / 'annotations.json'``."""
+        images = []
+        annotations: list[JsonObject] = []
+        for image_id, item in enumerate(items, 1):
+            file_name = Path(item['img_path']).relative_to(root / 'images').as_posix()
+            images.append(dict(id=image_id, file_name=file_name, height=item['height'], width=item['width']))
+            for instance in item['instances']:
+                annotations.append(_to_annotation(instance, len(annotations) + 1, image_id))
         content = dict(
-            info=dict(description='Model-labelled'), images=images, annotations=entries, categories=categories
+            info=dict(description='Model-labelled'),
+            images=images,
+            annotations=annotations,
+            categories=[dict(id=category_id, name=name) for category_id, name in enumerate(classes, 1)],
         )
         write_text(root / 'annotations.json', json.dumps(content))
+
+
+FORMAT = Coco()

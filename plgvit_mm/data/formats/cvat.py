@@ -1,4 +1,4 @@
-"""CVAT for images: one XML file, with a box, polygon, ellipse or mask for each object."""
+"""CVAT for images: one XML file, with a box, a polygon, an ellipse or a mask for each object."""
 
 import re
 from collections import defaultdict
@@ -12,102 +12,156 @@ from ...errors import UserError
 from ..dataset import FolderBoxDataset, Item
 from ..images import files_below
 from ..index import FileIndex, composed
-from ..outlines import Patch, ellipse, extent, turned
+from ..outlines import Patch, Runs, ellipse, extent, turned
 from ..pairing import image_folder
 from ..records import number, record
 from ..tree import Layout, Part, Tree, peek
 from ..words import split_in
-from .base import OUTLINES, Format
-from .voc import read_xml
+from .base import BOX_AND_MASK_TASKS, Format
+from .common import XmlElement, box_to_polygon, read_xml
 
-_NO_AREA = 'shapes are points, lines, cuboids or skeletons, which are left out'
+_ROOT_TAG = re.compile(rb'<annotations[\s>]')
+_OBJECT_LABEL_TYPES = ('any', 'rectangle', 'polygon')
+_NO_AREA_REMARK = 'shapes are points, lines, cuboids or skeletons, which are left out'
 
 
-def _shape(node: Any, height: int, width: int) -> Item | None:
-    def values(*keys: str) -> list[float]:
-        return [number(node.attrib[key], key) for key in keys]
+def _read_numbers(shape: XmlElement, *attributes: str) -> list[float]:
+    """Return the values of some attributes of an element, as numbers."""
+    return [number(shape.attrib[attribute], attribute) for attribute in attributes]
 
-    angle = number(node.get('rotation', 0), 'rotation')
-    mask: Any = None
-    if node.tag == 'box':
-        x1, y1, x2, y2 = values('xtl', 'ytl', 'xbr', 'ybr')
-        points = turned([x1, y1, x2, y1, x2, y2, x1, y2], angle)
-    elif node.tag == 'ellipse':
-        mask = [points := turned(ellipse(*values('cx', 'cy', 'rx', 'ry')), angle)]
-    elif node.tag == 'polygon':
-        mask = [points := [number(value, 'a coordinate') for value in re.split('[;,]', node.attrib['points'])]]
-    elif node.tag == 'mask':
-        left, top, columns, rows = map(int, values('left', 'top', 'width', 'height'))
-        lengths = [int(length) for length in node.attrib['rle'].split(',')]
-        if sum(lengths) != rows * columns or rows * columns > height * width:
-            raise ValueError('its rle does not fill its width and height')
-        patch = Patch.of(np.repeat(np.arange(len(lengths)) % 2, lengths).reshape(rows, columns), left, top)
-        points, mask = list(map(float, patch.box)), patch.encode(height, width)
+
+def _decode_mask(shape: XmlElement, image_height: int, image_width: int) -> Patch:
+    """Decode a ``<mask>``, whose run lengths cover its box row by row and start with the background."""
+    left, top, width, height = map(int, _read_numbers(shape, 'left', 'top', 'width', 'height'))
+    lengths = [int(length) for length in shape.attrib['rle'].split(',')]
+    if sum(lengths) != height * width or height * width > image_height * image_width:
+        raise ValueError('its rle does not fill its width and height')
+    run_values = np.arange(len(lengths)) % 2
+    pixels = np.repeat(run_values, lengths).reshape(height, width)
+    return Patch.of(pixels, left, top)
+
+
+def _read_shape(shape: XmlElement, height: int, width: int) -> Item | None:
+    """Convert a shape to an instance. Return ``None`` for a kind of shape that has no area."""
+    angle = number(shape.get('rotation', 0), 'rotation')
+    mask: list[list[float]] | Runs | None = None
+    if shape.tag == 'box':
+        box = _read_numbers(shape, 'xtl', 'ytl', 'xbr', 'ybr')
+        points = turned(box_to_polygon(box), angle)
+    elif shape.tag == 'ellipse':
+        upright = ellipse(*_read_numbers(shape, 'cx', 'cy', 'rx', 'ry'))
+        points = turned(upright, angle)
+        mask = [points]
+    elif shape.tag == 'polygon':
+        points = [number(value, 'a coordinate') for value in re.split('[;,]', shape.attrib['points'])]
+        mask = [points]
+    elif shape.tag == 'mask':
+        cropped = _decode_mask(shape, height, width)
+        points = [float(edge) for edge in cropped.box]
+        mask = cropped.encode(height, width)
     else:
         return None
-    return dict(bbox=extent([points]), category=composed(node.attrib['label']).strip(), ignore_flag=0, mask=mask)
+    return dict(bbox=extent([points]), category=composed(shape.attrib['label']).strip(), ignore_flag=0, mask=mask)
 
 
 @DATASETS.register_module()
 class CVATDataset(FolderBoxDataset):
-    """``ann_file`` holds the labels, and ``data_prefix['img']`` the images. ``subset`` chooses among a project's."""
+    """A dataset whose labels are in the CVAT file ``ann_file``, and whose images are in ``data_prefix['img']``.
+
+    Args:
+        subset: Read only the images of this subset of a CVAT project. The default is all images.
+    """
 
     def __init__(self, subset: str | None = None, **kwargs: Any) -> None:
         self.subset = subset
         super().__init__(**kwargs)
 
+    def read(self) -> list[Item]:
+        """Read every image of the subset."""
+        root = read_xml(Path(self.ann_file))
+        self._declared_labels: list[tuple[str, str]] = []  # the name and the type of shape
+        for label in root.findall('meta/*/labels/label'):
+            name = composed(label.findtext('name', '')).strip()
+            self._declared_labels.append((name, label.findtext('type', 'any')))
+
+        folder = Path(self.data_prefix['img'])
+        files = FileIndex(folder, files_below(folder))
+        items = []
+        for index, image in enumerate(root.findall('image')):
+            if self.subset is None or self.subset == image.get('subset'):
+                with record(self.ann_file, f'image {index}'):
+                    items.append(self._read_item(image, folder, files))
+        return items
+
     def classes_in(self, items: list[Item]) -> list[str]:
+        """Return the labels that the file declares for objects, in its order, and then any others that are used."""
         used = super().classes_in(items)
-        return list(
-            dict.fromkeys(
-                [
-                    *(name for name, kind in self._declared if name in used or kind in ('any', 'rectangle', 'polygon')),
-                    *used,
-                ]
-            )
+        declared = [name for name, shape in self._declared_labels if name in used or shape in _OBJECT_LABEL_TYPES]
+        return list(dict.fromkeys(declared + used))
+
+    def _read_item(self, image: XmlElement, folder: Path, files: FileIndex) -> Item:
+        """Read one ``<image>`` element."""
+        name = image.attrib['name']
+        height = int(image.attrib['height'])
+        width = int(image.attrib['width'])
+        instances = []
+        remarks = []
+        for shape in image.findall('*'):
+            if shape.tag == 'tag':  # a label of the whole image
+                continue
+            instance = _read_shape(shape, height, width)
+            if instance is None:
+                remarks.append(_NO_AREA_REMARK)
+            else:
+                instances.append(instance)
+        return dict(
+            img_path=str(files.find(name) or folder / name),
+            label_path=self.ann_file,
+            height=height,
+            width=width,
+            instances=instances,
+            remarks=remarks,
         )
 
-    def read(self) -> list[Item]:
-        root, folder, items = read_xml(Path(self.ann_file)), Path(self.data_prefix['img']), []
-        labels = root.findall('meta/*/labels/label')
-        self._declared = [
-            (composed(label.findtext('name', '')).strip(), label.findtext('type', 'any')) for label in labels
-        ]
-        files = FileIndex(folder, files_below(folder))
-        for index, node in enumerate(root.findall('image')):
-            if self.subset in (None, node.get('subset')):
-                with record(self.ann_file, f'image {index}'):
-                    name, (height, width) = node.attrib['name'], (int(node.attrib[key]) for key in ('height', 'width'))
-                    shapes = [_shape(child, height, width) for child in node.findall('*') if child.tag != 'tag']
-                item = dict(
-                    img_path=str(files.find(name) or folder / name),
-                    label_path=self.ann_file,
-                    height=height,
-                    width=width,
-                )
-                items.append(dict(item, instances=list(filter(None, shapes)), remarks=[_NO_AREA] * shapes.count(None)))
-        return items
+
+def _parts_of_file(tree: Tree, path: Path) -> list[Part]:
+    """Return one part for each subset in a CVAT file."""
+    root = read_xml(path)
+    if root.find('track') is not None:
+        raise UserError(f'{path}: it holds tracks through a video. Export it as "CVAT for images".')
+    names_by_subset = defaultdict(list)
+    for image in root.findall('image'):
+        names_by_subset[image.get('subset')].append(image.get('name', ''))
+
+    parts = []
+    for subset, image_names in names_by_subset.items():
+        split = split_in(subset or '') or tree.split_of(path)
+        if subset and (path.parent / 'images' / subset / image_names[0]).is_file():
+            folder = path.parent / 'images' / subset
+        else:
+            folder = image_folder(tree, path, image_names, split)
+        arguments: dict[str, Any] = dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder)))
+        if len(names_by_subset) > 1:
+            arguments['subset'] = subset
+        parts.append(Part(split or tree.split_of(folder), arguments))
+    return parts
 
 
 class Cvat(Format):
-    name, title, dataset, tasks = 'cvat', 'CVAT XML', 'CVATDataset', OUTLINES
+    """The format "CVAT for images"."""
+
+    name = 'cvat'
+    title = 'CVAT XML'
+    dataset = 'CVATDataset'
+    tasks = BOX_AND_MASK_TASKS
 
     def find(self, tree: Tree) -> Layout | None:
+        """Find the XML files whose root is ``<annotations>``."""
         parts = []
         for path in tree.label_files({'.xml'}):
-            if tree.has_image(path) or not re.search(rb'<annotations[\s>]', peek(path, 400)):
-                continue
-            root, subsets = read_xml(path), defaultdict(list)
-            if root.find('track') is not None:
-                raise UserError(f'{path}: it holds tracks through a video. Export it as "CVAT for images".')
-            for node in root.findall('image'):
-                subsets[node.get('subset')].append(node.get('name', ''))
-            for subset, names in subsets.items():
-                split = split_in(subset or '') or tree.split_of(path)
-                own = path.parent / 'images' / (subset or '')
-                folder = own if subset and (own / names[0]).is_file() else image_folder(tree, path, names, split)
-                arguments = dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder)))
-                parts.append(
-                    Part(split or tree.split_of(folder), arguments | (dict(subset=subset) if len(subsets) > 1 else {}))
-                )
+            if not tree.has_image(path) and _ROOT_TAG.search(peek(path, 400)):
+                parts += _parts_of_file(tree, path)
         return Layout(self.name, parts) if parts else None
+
+
+FORMAT = Cvat()

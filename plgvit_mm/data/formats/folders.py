@@ -1,11 +1,11 @@
-"""Classification: a folder a class."""
+"""Labels for classification: one folder per class."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import permutations
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from mmengine.registry import DATASETS
@@ -19,110 +19,181 @@ from ..tree import Layout, Part, Tree, peek, stem_of
 from ..words import IMAGE_WORD, is_only, split_in, words
 from .base import Format
 
-_BATCH = re.compile(
-    r'(batch|group|part|set|fold|seq(uence)?|vid(eo)?|cam(era)?|day|run|clip|session|upload)\W?_?\d+|\d{4}\W?\d\d\W?\d\d'
+# A folder that holds one recording or one upload rather than one class, such as `batch_3` or `2024-05-01`.
+_BATCH_NAME = re.compile(
+    r'(batch|group|part|set|fold|seq(uence)?|vid(eo)?|cam(era)?|day|run|clip|session|upload)\W?_?\d+'
+    r'|\d{4}\W?\d\d\W?\d\d'
 )
+_IMAGE_FILE_NAME = re.compile(r'[^\s,;"\'<>/\\]+\.(?:jpe?g|png|bmp|tiff?|webp)', re.IGNORECASE)
 
 
 @DATASETS.register_module()
 class ClassFolderDataset(FolderDataset):
-    """Each folder in ``data_prefix['img']`` has the name of its images' class. A split may lack a class."""
+    """A dataset in which each folder in ``data_prefix['img']`` is named after the class of its images.
+
+    A split does not need to have every class.
+    """
 
     def read(self) -> list[Item]:
+        """List the images. The ``group`` of each is its class name."""
         folder = self.data_prefix['img']
-        files = {path: path.relative_to(folder).parts for path in files_below(folder)}
-        self.unlabelled = [path for path, parts in files.items() if len(parts) == 1]
-        return [dict(img_path=str(path), group=composed(parts[0])) for path, parts in files.items() if len(parts) > 1]
+        items = []
+        self.unlabelled = []
+        for path in files_below(folder):
+            parts = path.relative_to(folder).parts
+            if len(parts) == 1:
+                self.unlabelled.append(path)
+            else:
+                items.append(dict(img_path=str(path), group=composed(parts[0])))
+        return items
 
     def classes_in(self, items: list[Item]) -> list[str]:
+        """Return the sorted class names of some items."""
         return sorted({item['group'] for item in items})
 
-    def labels_in(self, item: Item) -> Collection[Any]:
+    def labels_in(self, item: Item) -> Collection[str]:
+        """Return the one class name of an item."""
         return [item['group']]
 
     def load_data_list(self) -> list[Item]:
-        items, folder = self.read(), Path(self.data_prefix['img'])
+        """Return the images of this split, each with its ``gt_label``."""
+        folder = Path(self.data_prefix['img'])
+        items = self.read()
         labels = {composed(name): label for label, name in enumerate(self._metainfo['classes'])}
-        if unknown := [name for name in self.classes_in(items) if name not in labels]:
-            raise UserError(f'{folder / unknown[0]}: unknown class. {class_mismatch(labels, self.classes_in(items))}')
-        if not (items := self.take_share(items)):
+        folder_names = self.classes_in(items)
+        for name in folder_names:
+            if name not in labels:
+                raise UserError(f'{folder / name}: unknown class. {class_mismatch(labels, folder_names)}')
+        items = self.take_share(items)
+        if not items:
             raise UserError(f'{folder}: no usable image in this split.')
         return [dict(img_path=item['img_path'], gt_label=labels[item['group']]) for item in items]
 
     def get_cat_ids(self, idx: int) -> list[int]:
+        """Return the label of one image in a list, as MMEngine's ``ClassBalancedDataset`` expects."""
         return [self.get_data_info(idx)['gt_label']]
 
     def get_gt_labels(self) -> np.ndarray:
+        """Return the labels of all images, as MMPreTrain's datasets do."""
         return np.array([self.get_cat_ids(index)[0] for index in range(len(self))])
 
 
-def _classes(tree: Tree, top: Path) -> dict[Path, list[Path]]:
-    """The images below each folder in ``top``."""
-    found, depth = defaultdict(list), len(top.parts)
+def _common_folder(files: Iterable[Path]) -> Path:
+    """Return the deepest folder that contains all the files."""
+    folders = {path.parent for path in files}
+    return Path(os.path.commonpath(list(folders)))
+
+
+def _images_by_subfolder(tree: Tree, folder: Path) -> dict[Path, list[Path]]:
+    """Return the images at any depth below each direct subfolder of ``folder``."""
+    depth = len(folder.parts)
+    images_by_name = defaultdict(list)
     for path in tree.photos:
-        if len(path.parts) > depth + 1 and path.parts[:depth] == top.parts:
-            found[path.parts[depth]].append(path)
-    return {top / name: paths for name, paths in found.items()}
+        if len(path.parts) > depth + 1 and path.parts[:depth] == folder.parts:
+            images_by_name[path.parts[depth]].append(path)
+    return {folder / name: images for name, images in images_by_name.items()}
 
 
-def _mirrored(classes: dict[Path, list[Path]]) -> str | None:
-    """Two folders that hold a picture each of the same things: one of photos, and one of masks."""
-    if len(classes) > 4:
+def _pairing_key(image: Path) -> tuple[str, ...] | str:
+    """Return what an image's name would share with its mask's: the numbers in it, or else the whole stem."""
+    numbers = tuple(word for word in words(image.stem) if word.isdecimal())
+    return numbers or stem_of(image)
+
+
+def _masks_objection(images_by_folder: dict[Path, list[Path]]) -> str | None:
+    """Return a reason if one folder seems to hold the masks of the photos in another."""
+    if len(images_by_folder) > 4:
         return None
-    keys = {
-        folder: {tuple(filter(str.isdecimal, words(p.stem))) or stem_of(p) for p in paths}
-        for folder, paths in classes.items()
-    }
-    flat = {folder: all(map(looks_like_mask, paths[:3])) for folder, paths in classes.items()}
-    for masks, photos in ((a, b) for a in classes for b in classes if flat[a] and not flat[b]):
-        if len(keys[masks] & keys[photos]) >= 0.9 * len(keys[masks] | keys[photos]):
+    keys = {}
+    holds_masks = {}
+    for folder, images in images_by_folder.items():
+        keys[folder] = {_pairing_key(image) for image in images}
+        holds_masks[folder] = all(looks_like_mask(image) for image in images[:3])
+    for masks, photos in permutations(images_by_folder, 2):
+        if not holds_masks[masks] or holds_masks[photos]:
+            continue
+        in_both = keys[masks] & keys[photos]
+        in_either = keys[masks] | keys[photos]
+        if len(in_both) >= 0.9 * len(in_either):
             return f'{masks.name} seems to hold the masks of {photos.name}'
     return None
 
 
-def _other_labels(tree: Tree) -> str | None:
+def _names_objection(folders: Iterable[Path]) -> str | None:
+    """Return a reason if the folders are named like image folders, splits or batches."""
+    names = [folder.name for folder in folders]
+    has_image_folder = any(is_only(IMAGE_WORD, name) for name in names)
+    all_splits_or_batches = all(split_in(name) or _BATCH_NAME.fullmatch(name.lower()) for name in names)
+    if has_image_folder or all_splits_or_batches:
+        return f'{abridged(names)} do not look like class names'
+    return None
+
+
+def _label_files_objection(tree: Tree) -> str | None:
+    """Return a reason if some files seem to hold labels in an unknown format."""
     files = tree.files(('.json', '.xml', '.txt', '.csv'))
     if len(files) > max(10, len(tree.images) / 4):
-        return f'{len(files):,} files such as {tree.relative(files[0])} may hold labels, in a form that is not read'
+        return f'{len(files):,} files such as {tree.relative(files[0])} may hold labels in an unsupported format'
     for path in files:
-        if split_in(path.stem) and path.suffix.lower() == '.txt':
+        if split_in(path.stem) and path.suffix.lower() == '.txt':  # the list of a split's images
             continue
-        names = re.findall(
-            r'[^\s,;"\'<>/\\]+\.(?:jpe?g|png|bmp|tiff?|webp)', peek(path, 10**5).decode(errors='replace'), re.IGNORECASE
-        )
-        if tree.has_image(path) or sum(name_parts(name)[-1] in tree.folders_of for name in names) > 2:
-            return f'{tree.relative(path)} may hold labels, in a form that is not read'
+        text = peek(path, 10**5).decode(errors='replace')
+        mentioned_images = [name for name in _IMAGE_FILE_NAME.findall(text) if name_parts(name)[-1] in tree.folders_of]
+        if tree.has_image(path) or len(mentioned_images) > 2:
+            return f'{tree.relative(path)} may hold labels in an unsupported format'
     return None
 
 
 class ClassFolders(Format):
-    name, title, dataset, tasks = 'folders', 'a folder a class', 'ClassFolderDataset', ('classification',)
-    weak, sorts_classes, least_classes = True, True, 2
+    """The format of one folder per class."""
+
+    name = 'folders'
+    title = 'one folder per class'
+    dataset = 'ClassFolderDataset'
+    tasks = ('classification',)
+    weak = True
+    sorts_classes = True
+    least_classes = 2
 
     def find(self, tree: Tree) -> Layout | None:
-        top = Path(os.path.commonpath(list({path.parent for path in tree.photos})))
-        children, parts = _classes(tree, top), []
-        by_split = any(tree.named_split(child) and paths[0].parent != child for child, paths in children.items())
-        for folder in children if by_split else [top]:
-            # As in seg_train/seg_train/forest.
-            inner = Path(os.path.commonpath(list({p.parent for p in children[folder]}))) if by_split else folder
-            inner = inner if len(_classes(tree, inner)) > 1 else folder
-            if _classes(tree, inner):
-                parts.append(
-                    Part(
-                        tree.named_split(folder) if by_split else None, dict(data_prefix=dict(img=tree.relative(inner)))
+        """Find the class folders, which may lie inside one folder per split."""
+        top = _common_folder(tree.photos)
+        subfolders = _images_by_subfolder(tree, top)
+        # A folder named `train` is a split only if its images are in subfolders. Otherwise it is a class.
+        has_splits = any(
+            tree.named_split(folder) and images[0].parent != folder for folder, images in subfolders.items()
+        )
+
+        parts = []
+        if has_splits:
+            for split_folder, images in subfolders.items():
+                # The classes may lie deeper, as in seg_train/seg_train/forest.
+                folder = _common_folder(images)
+                if len(_images_by_subfolder(tree, folder)) <= 1:
+                    folder = split_folder
+                if _images_by_subfolder(tree, folder):
+                    parts.append(
+                        Part(tree.named_split(split_folder), dict(data_prefix=dict(img=tree.relative(folder))))
                     )
-                )
-        return Layout(self.name, parts, classes_from="the folders' names") if parts else None
+        elif subfolders:
+            parts.append(Part(None, dict(data_prefix=dict(img=tree.relative(top)))))
+        if not parts:
+            return None
+        return Layout(self.name, parts, classes_from="the folders' names")
 
     def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
-        reason = None if task else _other_labels(tree)
-        for part in layout.parts if not task else ():
-            classes = _classes(tree, tree.root / part.arguments['data_prefix']['img'])
-            names = [folder.name for folder in classes]
-            if any(is_only(IMAGE_WORD, name) for name in names) or all(
-                split_in(name) or _BATCH.fullmatch(name.lower()) for name in names
-            ):
-                reason = reason or f'{abridged(names)} do not read as classes'
-            reason = reason or _mirrored(classes)
-        return reason and f'Its folders are not taken for classes, since {reason}. If they are, give --format folders'
+        """Object if the folders do not seem to be classes, unless the user asked for classification."""
+        if task:
+            return None
+        reason = _label_files_objection(tree)
+        for part in layout.parts:
+            if reason:
+                break
+            images_by_folder = _images_by_subfolder(tree, tree.root / part.arguments['data_prefix']['img'])
+            reason = _names_objection(images_by_folder) or _masks_objection(images_by_folder)
+        if not reason:
+            return None
+        return f'Its folders are not used as classes, because {reason}. If they are classes, give --format folders'
+
+
+FORMAT = ClassFolders()

@@ -1,4 +1,7 @@
-"""KITTI's objects: a text file an image, with a line for each: its class, three numbers, then its box in pixels."""
+"""KITTI's object labels: one text file per image, and one line per object.
+
+A line has the class name, three numbers, the box in pixels, and seven numbers about the 3D pose.
+"""
 
 import re
 from pathlib import Path
@@ -10,37 +13,62 @@ from ..dataset import FolderBoxDataset, Item, size_or_zero
 from ..pairing import by_folder, paired_layout
 from ..records import number, record
 from ..tree import Layout, Tree, peek
-from .base import BOXES, Format
+from .base import BOX_TASKS, Format
 
-_LINE = re.compile(rb'\W*[A-Za-z][\w-]*([ \t]+-?[\d.]+(e[-+]?\d+)?){14}')
+_LABEL_LINE = re.compile(rb'\W*[A-Za-z][\w-]*([ \t]+-?[\d.]+(e[-+]?\d+)?){14}')  # a name and 14 numbers
+_BOX_COLUMNS = (4, 5, 6, 7)
 
 
-def _item(image: Path, path: Path) -> Item:
-    (height, width), instances, remarks = size_or_zero(image), [], []
-    for line, text in enumerate(read_text(path).splitlines(), 1):
-        if text.startswith('DontCare'):
+def _read_item(image: Path, label_file: Path) -> Item:
+    """Read the labels of one image."""
+    height, width = size_or_zero(image)
+    instances = []
+    remarks = []
+    for line_number, line in enumerate(read_text(label_file).splitlines(), 1):
+        fields = line.split()
+        if not fields:
+            continue
+        if line.startswith('DontCare'):
             remarks.append('regions marked DontCare are left out')
-        elif fields := text.split():
-            with record(path, f'line {line}'):
-                box = [number(fields[column], 'a corner') for column in range(4, 8)]
-            instances.append(dict(bbox=box, category=fields[0], ignore_flag=0))
+            continue
+        with record(label_file, f'line {line_number}'):
+            box = [number(fields[column], 'a corner') for column in _BOX_COLUMNS]
+        instances.append(dict(bbox=box, category=fields[0], ignore_flag=0))
     return dict(
-        img_path=str(image), label_path=str(path), height=height, width=width, instances=instances, remarks=remarks
+        img_path=str(image),
+        label_path=str(label_file),
+        height=height,
+        width=width,
+        instances=instances,
+        remarks=remarks,
     )
 
 
 @DATASETS.register_module()
 class KITTIFolderDataset(FolderBoxDataset):
-    """``data_prefix`` has the folders ``img`` and ``labels``."""
+    """A dataset of KITTI text files. ``data_prefix`` names the folders ``img`` and ``labels``."""
 
     def read(self) -> list[Item]:
-        return [_item(image, path) for image, path in self.labelled_pairs('labels', {'.txt'})]
+        """Read every image that has a label file."""
+        pairs = self.labelled_pairs('labels', {'.txt'})
+        return [_read_item(image, label_file) for image, label_file in pairs]
 
 
 class Kitti(Format):
-    name, title, dataset, tasks = 'kitti', 'KITTI text', 'KITTIFolderDataset', BOXES
+    """The KITTI format."""
+
+    name = 'kitti'
+    title = 'KITTI text'
+    dataset = 'KITTIFolderDataset'
+    tasks = BOX_TASKS
     sorts_classes = True
 
     def find(self, tree: Tree) -> Layout | None:
-        files = [path for path in tree.label_files({'.txt'}) if _LINE.match(peek(path, 400))]
-        return paired_layout(tree, self.name, by_folder(tree, files)) if files else None
+        """Find the text files that start with a KITTI label, and pair them with their images."""
+        label_files = [path for path in tree.label_files({'.txt'}) if _LABEL_LINE.match(peek(path, 400))]
+        if not label_files:
+            return None
+        return paired_layout(tree, self.name, by_folder(tree, label_files))
+
+
+FORMAT = Kitti()

@@ -1,121 +1,206 @@
-"""LabelMe: a JSON file an image, with its shapes."""
+"""LabelMe: one JSON file per image, which lists the shapes that were drawn on it."""
 
 import json
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mmengine.registry import DATASETS
 
 from ...files import read_json, write_text
-from ..dataset import FolderBoxDataset, Item, size_or_zero
+from ..dataset import FolderBoxDataset, Item
 from ..index import composed
-from ..outlines import Patch, ellipse, extent
+from ..outlines import ellipse, extent
 from ..pairing import by_folder, paired_layout
 from ..records import BadRecord, number, record
 from ..tree import Layout, Part, Tree, peek
-from .base import OUTLINES, Format, label_path, share_stems
+from .base import BOX_AND_MASK_TASKS, Format
+from .common import is_missing, label_paths, polygons_of, stated_or_actual_size
 
-_NO_AREA = 'shapes are points, lines, painted masks or __ignore__, which are left out'
+_POLYGON_TYPES = ('polygon', 'rotation', 'oriented_rectangle')
+_NO_AREA_REMARK = 'shapes are points, lines, painted masks or __ignore__, which are left out'
+
+
+class _Shape(NamedTuple):
+    """A polygon, or the corners of a box. ``points`` is ``[x1, y1, x2, y2, ...]``."""
+
+    points: list[float]
+    is_polygon: bool
 
 
 def _is_labelme(path: Path) -> bool:
-    return b'"shapes"' in (start := peek(path)) or b'"imageData"' in start
+    """Return whether a JSON file starts like a LabelMe file."""
+    start = peek(path)
+    return b'"shapes"' in start or b'"imageData"' in start
 
 
-def _spelled(path: Path, content: Any) -> Path | None:
-    name = str(content.get('imagePath') or '').replace('\\', '/') if isinstance(content, dict) else ''
-    return image if name and (image := Path(os.path.normpath(path.parent / name))).is_file() else None
+def _named_image(label_file: Path, content: object) -> Path | None:
+    """Return the image that a label file names in ``imagePath``, if that image exists."""
+    if not isinstance(content, dict) or not content.get('imagePath'):
+        return None
+    name = str(content['imagePath']).replace('\\', '/')
+    image = Path(os.path.normpath(label_file.parent / name))
+    return image if image.is_file() else None
 
 
-def _outline(shape: Any) -> tuple[list[float], bool] | None:
-    """Its points, and whether they are more than a box's corners."""
-    points = np.array([[number(value, 'a coordinate') for value in point] for point in shape['points']]).reshape(-1, 2)
-    kind = shape.get('shape_type') or 'polygon'
-    if kind == 'circle':
+def _read_shape(entry: Mapping[str, Any]) -> _Shape | None:
+    """Read one entry of ``shapes``. Return ``None`` for a kind of shape that has no area."""
+    pairs = []
+    for point in entry['points']:
+        pairs.append([number(value, 'a coordinate') for value in point])
+    points = np.array(pairs).reshape(-1, 2)
+
+    shape_type = entry.get('shape_type') or 'polygon'
+    if shape_type == 'circle':  # the centre, and a point on the edge
         radius = float(np.linalg.norm(points[1] - points[0]))
-        return ellipse(points[0, 0], points[0, 1], radius, radius), True
-    if kind == 'rectangle' or (kind in ('polygon', 'rotation', 'oriented_rectangle') and len(points) > 2):
-        return points.ravel().tolist(), kind != 'rectangle'
+        x, y = points[0]
+        return _Shape(ellipse(x, y, radius, radius), is_polygon=True)
+    if shape_type == 'rectangle':
+        return _Shape(points.ravel().tolist(), is_polygon=False)
+    if shape_type in _POLYGON_TYPES and len(points) > 2:
+        return _Shape(points.ravel().tolist(), is_polygon=True)
     return None
 
 
-def _item(image: Path, path: Path) -> Item:
-    content, objects, remarks = read_json(path), dict[Any, list[Any]](), []
-    with record(path, 'the top level'):
-        shapes, image = list(content['shapes']), _spelled(path, content) or image
-        height, width = (int(number(content.get(key) or 0, key)) for key in ('imageHeight', 'imageWidth'))
-    for index, shape in enumerate(shapes):
-        with record(path, f'shape {index}'):
-            if not (name := composed(str(shape['label'] or '')).strip()):
+def _to_instance(name: str, shapes: list[_Shape]) -> Item:
+    """Join the shapes of one object into an instance."""
+    box = extent([shape.points for shape in shapes])
+    polygons = [shape.points for shape in shapes if shape.is_polygon]
+    return dict(bbox=box, category=name, ignore_flag=0, mask=polygons or None)
+
+
+def _read_item(image: Path, label_file: Path) -> Item:
+    """Read the labels of one image."""
+    content = read_json(label_file)
+    with record(label_file, 'the top level'):
+        entries = list(content['shapes'])
+        image = _named_image(label_file, content) or image
+        height = int(number(content.get('imageHeight') or 0, 'imageHeight'))
+        width = int(number(content.get('imageWidth') or 0, 'imageWidth'))
+
+    shapes_by_object = defaultdict(list)
+    remarks = []
+    for index, entry in enumerate(entries):
+        with record(label_file, f'shape {index}'):
+            name = composed(str(entry['label'] or '')).strip()
+            if not name:
                 raise BadRecord('it has no label')
-            if name == '__ignore__' or (outline := _outline(shape)) is None:
-                remarks.append(_NO_AREA)
+            shape = None if name == '__ignore__' else _read_shape(entry)
+            if shape is None:
+                remarks.append(_NO_AREA_REMARK)
                 continue
-            group = shape.get('group_id') if outline[1] else None  # the polygons of one object share it
-            objects.setdefault((name, (index,) if group is None else str(group)), []).append(outline)
-    instances = [
-        dict(
-            bbox=extent([points for points, _ in own]),
-            category=name,
-            ignore_flag=0,
-            mask=[p for p, real in own if real] or None,
-        )
-        for (name, _), own in objects.items()
-    ]
-    height, width = (height, width) if height and width else size_or_zero(image)
+            # Polygons with the same label and group_id are one object. Any other shape is an object by itself.
+            if shape.is_polygon and entry.get('group_id') is not None:
+                object_id = f'group {entry["group_id"]}'
+            else:
+                object_id = f'shape {index}'
+            shapes_by_object[name, object_id].append(shape)
+
+    height, width = stated_or_actual_size(height, width, image)
     return dict(
-        img_path=str(image), label_path=str(path), height=height, width=width, instances=instances, remarks=remarks
+        img_path=str(image),
+        label_path=str(label_file),
+        height=height,
+        width=width,
+        instances=[_to_instance(name, shapes) for (name, _), shapes in shapes_by_object.items()],
+        remarks=remarks,
     )
 
 
 @DATASETS.register_module()
 class LabelMeDataset(FolderBoxDataset):
-    """``data_prefix`` has the folders ``img`` and ``labels``. A file's ``imagePath`` is used where it exists."""
+    """A dataset of LabelMe files. ``data_prefix`` names the folders ``img`` and ``labels``.
+
+    A label file belongs to the image in its ``imagePath`` if that exists, and otherwise to the image of its own name.
+    """
 
     def read(self) -> list[Item]:
-        pairs = self.labelled_pairs('labels', {'.json'})
-        items = [_item(image, path) for image, path in pairs if image.suffix != '.*' or _is_labelme(path)]
-        used = {item['img_path'] for item in items}
-        self.unlabelled = [path for path in self.unlabelled if str(path) not in used]
+        """Read every image that has a label file."""
+        items = []
+        for image, label_file in self.labelled_pairs('labels', {'.json'}):
+            if is_missing(image) and not _is_labelme(label_file):
+                continue  # an unrelated JSON file
+            items.append(_read_item(image, label_file))
+        labelled = {item['img_path'] for item in items}
+        self.unlabelled = [path for path in self.unlabelled if str(path) not in labelled]
         return items
 
 
+def _part_by_image_path(tree: Tree, label_file: Path) -> Part | None:
+    """Pair the folder of ``label_file`` with the folder that its ``imagePath`` points to.
+
+    Return ``None`` if ``imagePath`` is unusable, or if the image is beside the file and can be found by its name.
+    """
+    image = _named_image(label_file, read_json(label_file))
+    if image is None or not image.is_relative_to(tree.root):
+        return None
+    if image.parent == label_file.parent and tree.has_image(label_file):
+        return None
+    data_prefix = dict(img=tree.relative(image.parent), labels=tree.relative(label_file.parent))
+    return Part(tree.split_of(image.parent, label_file.parent), dict(data_prefix=data_prefix, flat=True))
+
+
+def _to_entry(label: str, points: Sequence[float], shape_type: str, group_id: int | None = None) -> dict[str, Any]:
+    """Return one entry of ``shapes``."""
+    pairs = np.reshape(points, (-1, 2)).round(2).tolist()
+    return dict(label=label, flags={}, points=pairs, shape_type=shape_type, group_id=group_id)
+
+
 class LabelMe(Format):
-    name, title, dataset, tasks = 'labelme', 'LabelMe JSON', 'LabelMeDataset', OUTLINES
+    """The LabelMe format."""
+
+    name = 'labelme'
+    title = 'LabelMe JSON'
+    dataset = 'LabelMeDataset'
+    tasks = BOX_AND_MASK_TASKS
     sorts_classes = True
 
     def find(self, tree: Tree) -> Layout | None:
-        folders, loose, parts = defaultdict(list), list[Path](), []
-        for path in filter(_is_labelme, tree.label_files({'.json'})):
-            folders[path.parent].append(path)
-        for folder, files in folders.items():
-            image = _spelled(files[0], read_json(files[0]))
-            if image and image.is_relative_to(tree.root) and (image.parent != folder or not tree.has_image(files[0])):
-                prefix = dict(img=tree.relative(image.parent), labels=tree.relative(folder))
-                parts.append(Part(tree.split_of(image.parent, folder), dict(data_prefix=prefix, flat=True)))
+        """Find the LabelMe files, and pair them with their images by ``imagePath`` or else by name."""
+        files_by_folder = defaultdict(list)
+        for path in tree.label_files({'.json'}):
+            if _is_labelme(path):
+                files_by_folder[path.parent].append(path)
+
+        parts = []
+        unpaired_files = []
+        for label_files in files_by_folder.values():
+            part = _part_by_image_path(tree, label_files[0])
+            if part:
+                parts.append(part)
             else:
-                loose += files
-        layout = paired_layout(tree, self.name, by_folder(tree, loose)) if loose else None
-        return Layout(self.name, [*parts, *(layout.parts if layout else ())]) if parts or layout else None
+                unpaired_files += label_files
+        if unpaired_files:
+            paired_by_name = paired_layout(tree, self.name, by_folder(tree, unpaired_files))
+            if paired_by_name:
+                parts += paired_by_name.parts
+        return Layout(self.name, parts) if parts else None
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        shared = share_stems(items)
-        for item in items:
-            shapes = []
-            for group, box in enumerate(item['instances']):
-                common = dict(label=classes[box['bbox_label']], flags={})
-                outlines = Patch.decode(box['mask']).polygons() if box.get('mask') else []
-                for points in outlines or [box['bbox']]:
-                    kind = dict(
-                        shape_type='polygon' if outlines else 'rectangle', group_id=group if len(outlines) > 1 else None
-                    )
-                    shapes.append(dict(common, points=np.reshape(points, (-1, 2)).round(2).tolist(), **kind))
-            size = dict(imageHeight=item['height'], imageWidth=item['width'])
-            content: Item = dict(
-                version='5.0.0', flags={}, shapes=shapes, imagePath=Path(item['img_path']).name, imageData=None
+        """Write a JSON file beside each image."""
+        for item, path in zip(items, label_paths(root, items, 'images', '.json'), strict=True):
+            entries = []
+            for index, instance in enumerate(item['instances']):
+                label = classes[instance['bbox_label']]
+                polygons = polygons_of(instance)
+                if polygons:
+                    group_id = index if len(polygons) > 1 else None
+                    entries += [_to_entry(label, polygon, 'polygon', group_id) for polygon in polygons]
+                else:
+                    entries.append(_to_entry(label, instance['bbox'], 'rectangle'))
+            content: dict[str, Any] = dict(
+                version='5.0.0',
+                flags={},
+                shapes=entries,
+                imagePath=Path(item['img_path']).name,
+                imageData=None,
+                imageHeight=item['height'],
+                imageWidth=item['width'],
             )
-            write_text(label_path(root, item, 'images', '.json', shared), json.dumps(content | size, indent=1))
+            write_text(path, json.dumps(content, indent=1))
+
+
+FORMAT = LabelMe()

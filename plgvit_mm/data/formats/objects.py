@@ -1,4 +1,4 @@
-"""Masks that number objects: 0 is the background, and each other value or colour is one object."""
+"""Instance masks: the value 0 is the background, and every other value or colour is one object."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,75 +9,116 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError
 from ..dataset import FolderBoxDataset, Item
-from ..facts import Survey
 from ..mask_files import MASK_SUFFIXES, read_values
 from ..mask_survey import MaskSurvey
 from ..outlines import Patch
 from ..tree import Layout, Tree
 from .base import Format
-from .masks import mask_layout
+from .common import sample_evenly
+from .mask_layout import find_mask_layout
 
-_MOST = 10_000  # objects in an image
+_MAX_OBJECTS = 10_000  # in one image
+_VOC_BORDER = 255  # Pascal VOC draws this value around each object.
+
+
+def _crop_to_pixels(rows: np.ndarray, columns: np.ndarray) -> Patch:
+    """Return the smallest mask that contains the pixels at these coordinates."""
+    top = int(rows.min())
+    left = int(columns.min())
+    pixels = np.zeros((rows.max() - top + 1, columns.max() - left + 1), bool)
+    pixels[rows - top, columns - left] = True
+    return Patch(pixels, left, top)
 
 
 @DATASETS.register_module()
 class ObjectMaskDataset(FolderBoxDataset):
-    """``data_prefix`` has the folders ``img`` and ``masks``. All objects are of the config's one class.
+    """A dataset of instance masks, in which all objects have the config's one class.
+
+    ``data_prefix`` names the folders ``img`` and ``masks``.
 
     Args:
-        mask_tag: As :class:`MaskFolderDataset`'s.
-        ignore_values: Values that are no object, such as the 255 of Pascal VOC's borders.
+        mask_tag: What a mask's name adds to its image's name: a suffix such as ``'_mask'``, or a prefix such as
+            ``'mask*'``.
+        ignore_values: Mask values that are not objects, such as the 255 of Pascal VOC's borders.
     """
 
     def __init__(self, mask_tag: str = '', ignore_values: Sequence[int] = (), **kwargs: Any) -> None:
-        self.mask_tag, self.ignore_values = mask_tag, ignore_values
+        self.mask_tag = mask_tag
+        self.ignore_values = ignore_values
         super().__init__(**kwargs)
 
-    def _item(self, image: Path, path: Path) -> Item:
-        mask, instances = read_values(path), []
-        rows, columns = np.isin(mask, (0, *self.ignore_values), invert=True).nonzero()
-        order = np.argsort(values := mask[rows, columns], kind='stable')
-        if len(starts := np.unique(values[order], return_index=True)[1]) > _MOST:
-            raise UserError(f'{path}: it holds {len(starts):,} values. The limit is {_MOST:,} objects.')
-        for own in np.split(order, starts)[1:]:
-            y, x = rows[own], columns[own]
-            pixels = np.zeros((np.ptp(y) + 1, np.ptp(x) + 1), bool)
-            pixels[y - y.min(), x - x.min()] = True
-            patch = Patch(pixels, int(x.min()), int(y.min()))
-            box = dict(bbox=list(map(float, patch.box)), category=self._metainfo['classes'][0], ignore_flag=0)
-            instances.append(dict(box, mask=patch.encode(*mask.shape), area=float(len(own))))
-        return dict(
-            img_path=str(image), label_path=str(path), height=len(mask), width=mask.shape[1], instances=instances
-        )
-
     def read(self) -> list[Item]:
-        return [self._item(*pair) for pair in self.labelled_pairs('masks', MASK_SUFFIXES, self.mask_tag)]
+        """Read every image that has a mask."""
+        pairs = self.labelled_pairs('masks', MASK_SUFFIXES, self.mask_tag)
+        return [self._read_item(image, mask_file) for image, mask_file in pairs]
+
+    def _read_item(self, image: Path, mask_file: Path) -> Item:
+        """Turn each value of a mask into one instance."""
+        mask = read_values(mask_file)
+        height, width = mask.shape
+
+        # Sorting the objects' pixels by value groups them, with no pass over the whole mask for each object.
+        rows, columns = np.isin(mask, (0, *self.ignore_values), invert=True).nonzero()
+        values = mask[rows, columns]
+        order = np.argsort(values, kind='stable')
+        _, group_starts = np.unique(values[order], return_index=True)
+        if len(group_starts) > _MAX_OBJECTS:
+            raise UserError(
+                f'{mask_file}: it holds {len(group_starts):,} values. The limit is {_MAX_OBJECTS:,} objects.'
+            )
+        groups = np.split(order, group_starts)[1:]  # The piece before the first start is empty.
+
+        instances = []
+        for group in groups:
+            cropped = _crop_to_pixels(rows[group], columns[group])
+            instance = dict(
+                bbox=[float(edge) for edge in cropped.box],
+                category=self._metainfo['classes'][0],
+                ignore_flag=0,
+                mask=cropped.encode(height, width),
+                area=float(len(group)),
+            )
+            instances.append(instance)
+        return dict(img_path=str(image), label_path=str(mask_file), height=height, width=width, instances=instances)
 
 
 class ObjectMasks(Format):
-    name, title, dataset = 'objects', 'masks that number objects', 'ObjectMaskDataset'
-    tasks, answers, weak = ('instances', 'detection'), ('classes', 'ignore_value'), True
+    """The format of instance masks."""
+
+    name = 'objects'
+    title = 'instance masks'
+    dataset = 'ObjectMaskDataset'
+    tasks = ('instances', 'detection')
+    answers = ('classes', 'ignore_value')
+    weak = True
 
     def find(self, tree: Tree) -> Layout | None:
-        return mask_layout(tree, self.name, objects=True)
+        """Find the masks, and pair them with their images."""
+        return find_mask_layout(tree, self.name, instance_masks=True)
 
     def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
-        reader = ObjectMaskDataset(
+        """Object unless the user gave a task and the values of the masks run 1, 2, 3 and so on."""
+        dataset = ObjectMaskDataset(
             data_root=str(tree.root), metainfo=dict(classes=()), lazy_init=True, **layout.parts[0].arguments
         )
-        masks = [str(mask) for _, mask in reader.labelled_pairs('masks', MASK_SUFFIXES, reader.mask_tag)]
-        if task and MaskSurvey(masks[:: len(masks) // 200 + 1]).counts_from_one:
+        pairs = dataset.labelled_pairs('masks', MASK_SUFFIXES, dataset.mask_tag)
+        mask_files = [str(mask_file) for _, mask_file in pairs]
+        if task and MaskSurvey(sample_evenly(mask_files)).counts_from_one:
             return None
-        return "The masks' values may be classes. If they number objects, give --format objects"
+        return "The masks' values may be classes. If each value is one object, give --format objects"
 
     def prepare(self, tree: Tree, layout: Layout) -> None:
+        """Name the one class, and tell each part which values to ignore."""
         if len(tree.answers.classes) > 1:
-            raise UserError('Masks that number objects have one class, so --classes takes one name.')
-        layout.classes, layout.classes_from = list(tree.answers.classes) or ['object'], '--classes, or "object"'
+            raise UserError('Instance masks have one class, so --classes takes one name.')
+        layout.classes = list(tree.answers.classes) or ['object']
+        layout.classes_from = '--classes, or "object"'
         for part in layout.parts:
-            borders = {255} if 'SegmentationObject' in part.arguments['data_prefix']['masks'] else set()
-            if ignored := borders if tree.answers.ignore_value is None else tree.answers.ignore_value:
-                part.arguments['ignore_values'] = tuple(sorted(ignored))
+            ignore_values = tree.answers.ignore_value
+            if ignore_values is None and 'SegmentationObject' in part.arguments['data_prefix']['masks']:
+                ignore_values = [_VOC_BORDER]
+            if ignore_values:
+                part.arguments['ignore_values'] = tuple(sorted(ignore_values))
 
-    def name_classes(self, tree: Tree, layout: Layout, found: Survey, read: Sequence[tuple[Any, list[Item]]]) -> None:
-        found.classes = layout.classes
+
+FORMAT = ObjectMasks()

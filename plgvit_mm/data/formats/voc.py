@@ -1,117 +1,146 @@
-"""Pascal VOC: an XML file an image."""
+"""Pascal VOC: one XML file per image."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from lxml import etree
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ...files import MAX_TEXT_BYTES, replacing
-from ..dataset import FolderBoxDataset, Item, size_or_zero
+from ...files import replacing
+from ..dataset import FolderBoxDataset, Item
 from ..index import FileIndex, composed
 from ..pairing import by_folder, paired_layout
 from ..records import BadRecord, number, record
-from ..tree import Layout, Tree, peek
-from .base import BOXES, Format, label_path, share_stems
+from ..tree import Layout, Tree
+from .base import BOX_TASKS, Format
+from .common import XmlElement, is_missing, label_paths, peek_ascii, read_xml, stated_or_actual_size
 
-_REVERSED = 'boxes have their corners reversed, and are read the right way round'
-
-
-def read_xml(path: Path) -> Any:
-    """In the encoding that it declares. Entities are not expanded, so it can name no other file."""
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise UserError(f'{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a label file.')
-        return etree.fromstring(path.read_bytes().lstrip(), etree.XMLParser(resolve_entities=False))
-    except OSError as error:
-        raise UserError(f'{path}: cannot read: {error.strerror}.') from error
-    except etree.XMLSyntaxError as error:
-        raise UserError(f'{path}: not valid XML: {error.msg}.') from error
+_ROOT_TAG = re.compile(rb'<annotation[\s>]')
+_REVERSED_REMARK = 'boxes have their corners reversed, and are read the right way round'
 
 
-def _instance(node: Any, remarks: list[str], use_difficult: bool) -> Item:
-    name = composed(node.findtext('name', '').strip())
+def _is_voc(path: Path) -> bool:
+    """Return whether an XML file starts like a Pascal VOC file."""
+    return _ROOT_TAG.search(peek_ascii(path, 400)) is not None
+
+
+def _read_object(element: XmlElement, remarks: list[str], use_difficult: bool) -> Item:
+    """Convert an ``<object>`` element to an instance. Add to ``remarks`` if its box had to be corrected."""
+    name = composed(element.findtext('name', '').strip())
     if not name:
         raise BadRecord('it has no name')
-    x1, y1, x2, y2 = (number(node.findtext(f'bndbox/{key}'), key) for key in ('xmin', 'ymin', 'xmax', 'ymax'))
-    remarks += [_REVERSED] * (x1 > x2 or y1 > y2)
-    (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
-    difficult = node.findtext('difficult', '').strip().lower() in ('1', 'true') and not use_difficult
-    # Pixels count from 1 and the far ones are inside. Tools that count from 0 must not get a box at -1.
-    return dict(bbox=[x1 - (x1 >= 1), y1 - (y1 >= 1), x2, y2], category=name, ignore_flag=int(difficult))
+    x1, y1, x2, y2 = (number(element.findtext(f'bndbox/{tag}'), tag) for tag in ('xmin', 'ymin', 'xmax', 'ymax'))
+    if x1 > x2 or y1 > y2:
+        remarks.append(_REVERSED_REMARK)
+        x1, x2 = sorted((x1, x2))
+        y1, y2 = sorted((y1, y2))
+
+    # Pascal VOC counts pixels from 1, and xmax and ymax are inside the box.
+    # Some tools count from 0, and their boxes must not start at -1.
+    if x1 >= 1:
+        x1 -= 1
+    if y1 >= 1:
+        y1 -= 1
+    is_difficult = element.findtext('difficult', '').strip().lower() in ('1', 'true')
+    return dict(bbox=[x1, y1, x2, y2], category=name, ignore_flag=int(is_difficult and not use_difficult))
 
 
-def _item(image: Path, path: Path, use_difficult: bool) -> Item:
-    root, instances, remarks = read_xml(path), [], list[str]()
-    with record(path, 'the top level'):
+def _read_item(image: Path, label_file: Path, use_difficult: bool) -> Item:
+    """Read the labels of one image."""
+    root = read_xml(label_file)
+    with record(label_file, 'the top level'):
         if root.tag != 'annotation':
             raise BadRecord(f'it is <{root.tag}>, where Pascal VOC has <annotation>')
-        height, width = (int(number(root.findtext(f'size/{key}') or 0, key)) for key in ('height', 'width'))
-    for index, node in enumerate(root.findall('object')):
-        with record(path, f'object {index}'):
-            instances.append(_instance(node, remarks, use_difficult))
-    height, width = (height, width) if height and width else size_or_zero(image)
+        height = int(number(root.findtext('size/height') or 0, 'height'))
+        width = int(number(root.findtext('size/width') or 0, 'width'))
+
+    instances = []
+    remarks: list[str] = []
+    for index, element in enumerate(root.findall('object')):
+        with record(label_file, f'object {index}'):
+            instances.append(_read_object(element, remarks, use_difficult))
+
+    height, width = stated_or_actual_size(height, width, image)
     return dict(
-        img_path=str(image), label_path=str(path), height=height, width=width, instances=instances, remarks=remarks
+        img_path=str(image),
+        label_path=str(label_file),
+        height=height,
+        width=width,
+        instances=instances,
+        remarks=remarks,
     )
 
 
 @DATASETS.register_module()
 class VOCFolderDataset(FolderBoxDataset):
-    """``data_prefix`` has the folders ``img`` and ``labels``. ``ann_file`` may list the images to use."""
+    """A dataset of Pascal VOC files.
+
+    ``data_prefix`` names the folders ``img`` and ``labels``. ``ann_file`` may list the images to use.
+    """
+
+    def read(self) -> list[Item]:
+        """Read every image that has a label file."""
+        items = []
+        for image, label_file in self.labelled_pairs('labels', {'.xml'}):
+            if is_missing(image) and not _is_voc(label_file):
+                continue  # an unrelated XML file
+            items.append(_read_item(image, label_file, use_difficult=self.use_crowds))
+        return items
 
     def image_of(self, images: FileIndex, name: str, label: Path) -> Path | None:
-        """Of two images that differ in their suffix alone, the one that the file names."""
+        """Find a label file's image. If two images differ only in their suffix, the file's ``<filename>`` decides."""
         try:
             return super().image_of(images, name, label)
         except UserError:
-            return images.find(name + Path(read_xml(label).findtext('filename', '').strip()).suffix)
-
-    def read(self) -> list[Item]:
-        pairs = self.labelled_pairs('labels', {'.xml'})
-        return [_item(*pair, self.use_crowds) for pair in pairs if pair[0].suffix != '.*' or _is_voc(pair[1])]
+            stated_name = read_xml(label).findtext('filename', '').strip()
+            return images.find(name + Path(stated_name).suffix)
 
 
-def _is_voc(path: Path) -> bool:
-    return re.search(rb'<annotation[\s>]', peek(path, 400).replace(b'\0', b'')) is not None
+def _add_fields(parent: XmlElement, **fields: object) -> None:
+    """Add a child element with text for each keyword argument."""
+    for tag, value in fields.items():
+        etree.SubElement(parent, tag).text = str(value)
 
 
-def find_voc(tree: Tree) -> Layout | None:
-    files = [path for path in tree.label_files({'.xml'}) if tree.has_image(path)]
-    return paired_layout(tree, 'voc', by_folder(tree, files)) if files else None
-
-
-def _element(tag: str, content: Any) -> Any:
-    node = etree.Element(tag)
-    if isinstance(content, list):
-        node.extend(_element(*child) for child in content)
-    else:
-        node.text = str(content)
-    return node
+def _to_xml(item: Item, classes: Sequence[str]) -> bytes:
+    """Return the content of one image's label file."""
+    root = etree.Element('annotation')
+    _add_fields(root, filename=Path(item['img_path']).name)
+    _add_fields(etree.SubElement(root, 'size'), width=item['width'], height=item['height'], depth=3)
+    for instance in item['instances']:
+        x1, y1, x2, y2 = map(round, instance['bbox'])  # Labelling tools read only whole numbers.
+        element = etree.SubElement(root, 'object')
+        _add_fields(element, name=classes[instance['bbox_label']], difficult=0)
+        _add_fields(etree.SubElement(element, 'bndbox'), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
+    return etree.tostring(root, encoding='utf-8', pretty_print=True)
 
 
 class Voc(Format):
-    name, title, dataset, tasks = 'voc', 'Pascal VOC', 'VOCFolderDataset', BOXES
-    answers, sorts_classes = ('use_crowds',), True
+    """The Pascal VOC format."""
+
+    name = 'voc'
+    title = 'Pascal VOC'
+    dataset = 'VOCFolderDataset'
+    tasks = BOX_TASKS
+    answers = ('use_crowds',)
+    sorts_classes = True
 
     def find(self, tree: Tree) -> Layout | None:
-        return find_voc(tree)
+        """Find the XML files that are named after an image, and pair them with their images."""
+        label_files = [path for path in tree.label_files({'.xml'}) if tree.has_image(path)]
+        if not label_files:
+            return None
+        return paired_layout(tree, self.name, by_folder(tree, label_files))
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        shared = share_stems(items)
-        for item in items:
-            size = [('width', item['width']), ('height', item['height']), ('depth', 3)]
-            content: list[Any] = [('filename', Path(item['img_path']).name), ('size', size)]
-            for box in item['instances']:
-                x1, y1, x2, y2 = map(round, box['bbox'])  # labelling tools read whole numbers only
-                corners = [('xmin', x1 + 1), ('ymin', y1 + 1), ('xmax', x2), ('ymax', y2)]
-                content.append(
-                    ('object', [('name', classes[box['bbox_label']]), ('difficult', 0), ('bndbox', corners)])
-                )
+        """Write an XML file for each image to ``root / 'annotations'``."""
+        for item, path in zip(items, label_paths(root, items, 'annotations', '.xml'), strict=True):
             with record(item['img_path'], 'a name that XML cannot hold'):
-                text = etree.tostring(_element('annotation', content), encoding='utf-8', pretty_print=True)
-            with replacing(label_path(root, item, 'annotations', '.xml', shared)) as stream:
-                stream.write(text)
+                content = _to_xml(item, classes)
+            with replacing(path) as stream:
+                stream.write(content)
+
+
+FORMAT = Voc()

@@ -1,3 +1,5 @@
+"""Reading both releases of BDD100K's labels."""
+
 import json
 from pathlib import Path
 
@@ -26,9 +28,9 @@ def test_both_releases_are_read(samples, split, release, boxes):
 
 
 def test_the_october_2020_variant_gives_the_same_classes(samples):
-    files = ['extra/unitest_val_bdd.json', 'labels/bdd100k_labels_images_val.json']
-    [ours], [theirs] = (read_frames(samples / 'bdd100k' / name).values() for name in files)
-    assert sorted(box['bbox_label'] for box in ours) == sorted(box['bbox_label'] for box in theirs)
+    [variant] = read_frames(samples / 'bdd100k/extra/unitest_val_bdd.json').values()
+    [original] = read_frames(samples / 'bdd100k/labels/bdd100k_labels_images_val.json').values()
+    assert sorted(box['bbox_label'] for box in variant) == sorted(box['bbox_label'] for box in original)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Reading AGAR's plates and its official lists."""
+
 import json
 import shutil
 from collections import Counter
@@ -30,21 +32,31 @@ def full(samples):
 def test_without_lists_the_split_is_seeded_and_stated(samples, monkeypatch):
     log = []
     monkeypatch.setattr(agar, 'print_log', lambda line, _: log.append(line))
-    train, val = (plates(samples / 'agar', split) for split in ('train', 'val'))
+    train = plates(samples / 'agar', 'train')
+    val = plates(samples / 'agar', 'val')
     both = train | val
-    assert len(train) + len(val) == len(both) == 23 and '1399' not in both and len(val) in (5, 6)
-    assert val == plates(samples / 'agar', 'val') and val.keys() != plates(samples / 'agar', 'val', seed=1).keys()
-    counts = Counter(agar.CLASSES[box['bbox_label']] for plate in both.values() for box in plate['instances'])
+    assert train.keys().isdisjoint(val)
+    assert len(both) == 23
+    assert '1399' not in both  # It is uncountable.
+    assert len(val) in (5, 6)
+    assert plates(samples / 'agar', 'val') == val
+    assert plates(samples / 'agar', 'val', seed=1).keys() != val.keys()
+
+    counts = Counter()
+    for plate in both.values():
+        counts.update(agar.CLASSES[instance['bbox_label']] for instance in plate['instances'])
     assert [counts[name] for name in agar.CLASSES] == [621, 121, 64, 139, 204]
     assert both['14380']['instances'][0]['bbox'] == [958, 566, 1160, 768]
-    assert all(text in ''.join(log[:2]) for text in ('by seed 0', '1 uncountable plates', '24 Contamination boxes'))
+    for text in ('by seed 0', '1 uncountable plates', '24 Contamination boxes'):
+        assert text in ''.join(log[:2])
 
 
 @pytest.mark.parametrize('below', ['', 'dataset'])
 def test_official_lists_in_both_forms(full, below):
     assert list(plates(full / below, 'train')) == ['349', '734']
     val = plates(full / below, 'val')
-    assert list(val) == ['971', '518'] and len(val['518']['instances']) == 298
+    assert list(val) == ['971', '518']
+    assert len(val['518']['instances']) == 298
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,81 @@
+"""Small functions that several label formats use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from lxml import etree
+
+from ...errors import UserError
+from ...files import MAX_TEXT_BYTES
+from ..dataset import Item, size_or_zero
+from ..outlines import Patch
+from ..tree import peek
+
+T = TypeVar('T')
+XmlElement = etree._Element
+
+
+def read_xml(path: Path) -> XmlElement:
+    """Parse an XML file in the encoding that it declares, and return its root element.
+
+    Entities are not expanded, so the file cannot make the parser read another file.
+    """
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise UserError(f'{path}: larger than the limit of {MAX_TEXT_BYTES >> 30} GiB for a label file.')
+        parser = etree.XMLParser(resolve_entities=False)
+        return etree.fromstring(path.read_bytes().lstrip(), parser)
+    except OSError as error:
+        raise UserError(f'{path}: cannot read: {error.strerror}.') from error
+    except etree.XMLSyntaxError as error:
+        raise UserError(f'{path}: not valid XML: {error.msg}.') from error
+
+
+def peek_ascii(path: Path, size: int) -> bytes:
+    """Return the start of a file without its zero bytes, so that an ASCII pattern also matches a UTF-16 file."""
+    return peek(path, size).replace(b'\0', b'')
+
+
+def sample_evenly(values: Sequence[T], limit: int = 200) -> Sequence[T]:
+    """Return at most ``limit`` evenly spaced values."""
+    step = len(values) // limit + 1
+    return values[::step]
+
+
+def is_missing(image: Path) -> bool:
+    """Return whether a path is the placeholder that :meth:`FolderDataset.pairs` gives for a missing image."""
+    return image.suffix == '.*'
+
+
+def stated_or_actual_size(height: int, width: int, image: Path) -> tuple[int, int]:
+    """Return the height and width that a label file states. If either is 0, read both from the image."""
+    if height and width:
+        return height, width
+    return size_or_zero(image)
+
+
+def box_to_polygon(box: Sequence[float]) -> list[float]:
+    """Return the four corners of the box ``(x1, y1, x2, y2)`` as a polygon."""
+    x1, y1, x2, y2 = box
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+def polygons_of(instance: Item) -> list[list[float]]:
+    """Return the polygons of an instance's run-length encoded mask, the largest first. No mask gives no polygons."""
+    if not instance.get('mask'):
+        return []
+    return Patch.decode(instance['mask']).polygons()
+
+
+def label_paths(root: Path, items: Sequence[Item], folder: str, suffix: str) -> list[Path]:
+    """Return the path of the label file to write for each image in ``root / 'images'``.
+
+    The labels of ``a.jpg`` go to ``root / folder / 'a.txt'``, if ``suffix`` is ``'.txt'``. If any two images differ
+    only in their suffix, all label files keep the image's suffix, as in ``a.jpg.txt``.
+    """
+    images = [Path(item['img_path']).relative_to(root / 'images') for item in items]
+    names = [image.with_suffix(suffix) for image in images]
+    if len(set(names)) < len(names):
+        names = [Path(f'{image}{suffix}') for image in images]
+    return [root / folder / name for name in names]
