@@ -1,76 +1,103 @@
-"""Drawing labels and predictions on BGR images. Pillow is fast enough for video, and takes any class name as text."""
+"""Drawing labels and predictions on BGR images.
+
+It uses Pillow, which is fast enough for video and can draw any class name.
+"""
 
 import colorsys
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-Colour = tuple[int, ...]
+Colour = tuple[int, ...]  # red, green and blue
+
+_BLACK = (0, 0, 0)
 _GREY = (128, 128, 128)
-_FEW = 30  # objects. With more, outlines are thin and only the legend has text.
-_LEGEND = 12  # lines
+_MASK_OPACITY = 128  # out of 255
+_LUMA_WEIGHTS = (0.3, 0.59, 0.11)
+_GOLDEN_RATIO = 0.618034
+_MAX_NAMED_BOXES = 30  # With more boxes, the lines are thin and only the legend names the classes.
+_MAX_LEGEND_LINES = 12
+_MAX_TEXT_CHARACTERS = 80
+_TEXT_PADDING = 4  # pixels, on both sides together
 
 
 def default_palette(count: int) -> list[list[int]]:
-    """RGB colours, of which neighbours lie far apart."""
-    shades = (
-        colorsys.hsv_to_rgb(0.618034 * n % 1, (0.9, 0.55)[n // 3 % 2], (1, 0.8, 0.6)[n % 3]) for n in range(count)
-    )
-    return [[round(255 * channel) for channel in shade] for shade in shades]
+    """Return an RGB colour for each of ``count`` classes. Neighbouring classes get very different colours."""
+    palette = []
+    for label in range(count):
+        hue = _GOLDEN_RATIO * label % 1
+        saturation = (0.9, 0.55)[label // 3 % 2]
+        brightness = (1, 0.8, 0.6)[label % 3]
+        rgb = colorsys.hsv_to_rgb(hue, saturation, brightness)
+        palette.append([round(255 * channel) for channel in rgb])
+    return palette
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    matplotlib: Any = find_spec('matplotlib')  # importing it would take longer than a prediction
-    return ImageFont.truetype(Path(matplotlib.origin).with_name('mpl-data') / 'fonts/ttf/DejaVuSans.ttf', size)
+    """Load the font that comes with Matplotlib. Importing Matplotlib would take longer than a prediction."""
+    matplotlib = find_spec('matplotlib')
+    assert matplotlib and matplotlib.origin
+    return ImageFont.truetype(Path(matplotlib.origin).parent / 'mpl-data/fonts/ttf/DejaVuSans.ttf', size)
 
 
 class Canvas:
-    """A copy of an image, enlarged or reduced so that its long side lies within ``sides``.
+    """A resized copy of an image, to draw on. Its methods take boxes and masks at the size of the original image.
 
-    Boxes and masks are given at the image's own size.
+    Args:
+        image: A BGR image.
+        classes: The name of each class.
+        sides: The smallest and the largest length for the long side. The image is resized to lie in this range.
+
+    Attributes:
+        colours: The colour of each class.
+        scale: The size of the canvas divided by the size of the image.
+        size: The width and height of the canvas.
     """
 
     def __init__(self, image: np.ndarray, classes: Sequence[str], sides: tuple[int, int] = (320, 4096)) -> None:
-        long = max(image.shape[:2])
-        self.scale = min(max(long, sides[0]), sides[1]) / long
-        self.size = [max(1, round(side * self.scale)) for side in image.shape[1::-1]]
+        height, width = image.shape[:2]
+        long_side = max(height, width)
+        min_side, max_side = sides
+        self.scale = min(max(long_side, min_side), max_side) / long_side
+        self.size = (max(1, round(width * self.scale)), max(1, round(height * self.scale)))
         self.image = Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).resize(self.size)
-        self.classes, self.colours = classes, [tuple(colour) for colour in default_palette(len(classes))]
+        self.classes = classes
+        self.colours = [tuple(colour) for colour in default_palette(len(classes))]
         self.font = _font(max(11, max(self.size) // 55))
-        self._next_row = 0.0
+        self._next_caption_top = 0.0
 
     def bgr(self) -> np.ndarray:
+        """Return the picture as a BGR array."""
         return cv2.cvtColor(np.asarray(self.image), cv2.COLOR_RGB2BGR)
 
-    def _tag(self, text: str, x: float, y: float, colour: Colour) -> float:
-        """Write on a coloured ground, moved inside the picture if need be, and return the bottom edge."""
-        draw, text = ImageDraw.Draw(self.image), ' '.join(text.split())[:80]
-        width, height = draw.textlength(text, self.font) + 4, self.font.size + 4
-        x, y = max(0, min(x, self.size[0] - width)), max(0, y)
-        draw.rectangle((x, y, x + width, y + height), colour)
-        dark = np.dot(colour, (0.3, 0.59, 0.11)) < 128
-        draw.text((x + 2, y + 1), text, 'white' if dark else 'black', self.font)
-        return y + height
-
     def caption(self, text: str, label: int | None = None) -> None:
-        """A line at the top left, below the earlier ones."""
-        self._next_row = self._tag(text, 0, self._next_row, (0, 0, 0) if label is None else self.colours[label])
+        """Add a line of text at the top left, below the earlier ones, on the colour of the class ``label`` or black."""
+        colour = _BLACK if label is None else self.colours[label]
+        self._next_caption_top = self._draw_text(text, 0, self._next_caption_top, colour)
+
+    def legend(self, labels: Iterable[int]) -> None:
+        """Add a caption for each of the most common classes in ``labels``, with its count."""
+        counts = Counter(int(label) for label in labels)
+        for label, count in counts.most_common(_MAX_LEGEND_LINES):
+            self.caption(f'{self.classes[label]}: {count:,}', label)
 
     def tint(self, mask: np.ndarray, colour: Colour, left: int = 0, top: int = 0) -> None:
-        """``mask`` may be a part of the image, with its corner at ``left`` and ``top``."""
-        corners = np.array([left, top, left + mask.shape[1], top + mask.shape[0]])
-        x1, y1, x2, y2 = (corners * self.scale).round().astype(int).tolist()
-        if x2 > x1 and y2 > y1:
-            alpha = Image.fromarray(mask.astype(np.uint8) * 128).resize((x2 - x1, y2 - y1), Image.Resampling.NEAREST)
-            self.image.paste(colour, (x1, y1), alpha)
+        """Blend a colour into the pixels of a binary mask, whose top left corner lies at ``left`` and ``top``."""
+        height, width = mask.shape[:2]
+        x1, y1, x2, y2 = (round(edge * self.scale) for edge in (left, top, left + width, top + height))
+        if x2 <= x1 or y2 <= y1:
+            return
+        alpha = Image.fromarray(mask.astype(np.uint8) * _MASK_OPACITY)
+        alpha = alpha.resize((x2 - x1, y2 - y1), Image.Resampling.NEAREST)
+        self.image.paste(colour, (x1, y1), alpha)
 
     def instances(
         self,
@@ -80,40 +107,82 @@ class Canvas:
         masks: Iterable[np.ndarray] | None = None,
         ignored: bool = False,
     ) -> None:
-        colours, few = [_GREY if ignored else self.colours[label] for label in labels], len(boxes) <= _FEW
-        for mask, colour in zip(() if masks is None else masks, colours, strict=False):
-            self.tint(mask, colour)
-        for box, colour in zip(boxes * self.scale, colours, strict=True):
-            corners = *np.minimum(box[:2], box[2:]), *np.maximum(box[:2], box[2:])
-            width = max(1, max(self.size) // (320 if few else 1000))
-            ImageDraw.Draw(self.image).rectangle(corners, outline=colour, width=width)
-        for index in reversed(range(len(boxes) if few else 0)):  # the best last, on top
-            x, y, right, bottom = boxes[index] * self.scale
-            text = self.classes[labels[index]] + ('' if scores is None else f' {scores[index]:.2f}')
-            if min(right - x, bottom - y) >= 3 * self.font.size:  # text would hide a smaller one
-                self._tag(f'ignored: {text}' if ignored else text, x, y - self.font.size - 4, colours[index])
+        """Draw objects.
 
-    def legend(self, labels: Iterable[int]) -> None:
-        """The commonest classes, with their counts."""
-        for label, count in Counter(map(int, labels)).most_common(_LEGEND):
-            self.caption(f'{self.classes[label]}: {count:,}', label)
+        Args:
+            boxes: ``(N, 4)`` boxes, as x1, y1, x2 and y2. The text of an earlier box is drawn over a later one's.
+            labels: The class index of each box.
+            scores: The score of each box, to show after its class name.
+            masks: The binary mask of each box, at the size of the image.
+            ignored: Draw the objects in grey and mark them as ignored.
+        """
+        colours = [_GREY if ignored else self.colours[label] for label in labels]
+        if masks is not None:
+            for mask, colour in zip(masks, colours, strict=False):
+                self.tint(mask, colour)
+
+        is_crowded = len(boxes) > _MAX_NAMED_BOXES
+        line_width = max(1, max(self.size) // (1000 if is_crowded else 320))
+        scaled_boxes = boxes * self.scale
+        draw = ImageDraw.Draw(self.image)
+        for (x1, y1, x2, y2), colour in zip(scaled_boxes, colours, strict=True):
+            draw.rectangle((min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)), outline=colour, width=line_width)
+        if is_crowded:
+            return
+
+        for index in reversed(range(len(boxes))):
+            x1, y1, x2, y2 = scaled_boxes[index]
+            if min(x2 - x1, y2 - y1) >= 3 * self.font.size:  # The text would hide a smaller object.
+                text = self.classes[labels[index]]
+                if scores is not None:
+                    text = f'{text} {scores[index]:.2f}'
+                if ignored:
+                    text = f'ignored: {text}'
+                self._draw_text(text, x1, y1 - self.font.size - _TEXT_PADDING, colours[index])
 
     def regions(self, labels: np.ndarray) -> None:
-        """Tint a label map, with a legend of the largest classes. Ignored pixels stay as they are."""
-        count = len(self.classes)
-        small = cv2.resize(labels.astype(np.uint16), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
-        tints = np.array([*((*colour, 128) for colour in self.colours), (0, 0, 0, 0)], np.uint8)
-        layer = Image.fromarray(tints[small.clip(max=count)])
-        self.image.paste(layer, mask=layer)
-        pixels = np.bincount(small.ravel(), minlength=count)[:count]
-        for label in np.argsort(-pixels, kind='stable')[: min(_LEGEND, np.count_nonzero(pixels))]:
-            self.caption(self.classes[label], int(label))
+        """Tint each pixel of a label map with its class's colour, and add a legend of the largest classes.
+
+        Pixels whose label is not a class stay as they are.
+        """
+        class_count = len(self.classes)
+        resized = cv2.resize(labels.astype(np.uint16), self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+        rgba_of_label = [(*colour, _MASK_OPACITY) for colour in self.colours]
+        rgba_of_label.append((0, 0, 0, 0))  # transparent, for every higher label
+        overlay = Image.fromarray(np.array(rgba_of_label, np.uint8)[resized.clip(max=class_count)])
+        self.image.paste(overlay, mask=overlay)
+
+        pixel_counts = np.bincount(resized.ravel(), minlength=class_count)[:class_count]
+        largest_first = np.argsort(-pixel_counts, kind='stable')
+        for label in largest_first[:_MAX_LEGEND_LINES].tolist():
+            if pixel_counts[label]:
+                self.caption(self.classes[label], label)
+
+    def _draw_text(self, text: str, left: float, top: float, background: Colour) -> float:
+        """Write one line on a coloured rectangle, moved into the picture if necessary. Return its bottom edge."""
+        text = ' '.join(text.split())[:_MAX_TEXT_CHARACTERS]
+        draw = ImageDraw.Draw(self.image)
+        width = draw.textlength(text, self.font) + _TEXT_PADDING
+        height = self.font.size + _TEXT_PADDING
+        left = max(0, min(left, self.size[0] - width))
+        top = max(0, top)
+        draw.rectangle((left, top, left + width, top + height), background)
+        is_dark = np.dot(background, _LUMA_WEIGHTS) < 128
+        draw.text((left + 2, top + 1), text, 'white' if is_dark else 'black', self.font)
+        return top + height
 
 
 def sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 6) -> np.ndarray:
-    height, width = (max(picture.shape[axis] for picture in pictures) + gap for axis in (0, 1))
-    page = np.full((-(-len(pictures) // columns) * height, min(columns, len(pictures)) * width, 3), 255, np.uint8)
+    """Arrange pictures in a grid on a white background, with ``gap`` pixels between them."""
+    cell_height = max(picture.shape[0] for picture in pictures) + gap
+    cell_width = max(picture.shape[1] for picture in pictures) + gap
+    rows = math.ceil(len(pictures) / columns)
+    columns = min(columns, len(pictures))
+    grid = np.full((rows * cell_height, columns * cell_width, 3), 255, np.uint8)
     for index, picture in enumerate(pictures):
-        top, left = index // columns * height, index % columns * width
-        page[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
-    return page
+        row, column = divmod(index, columns)
+        top = row * cell_height
+        left = column * cell_width
+        height, width = picture.shape[:2]
+        grid[top : top + height, left : left + width] = picture
+    return grid

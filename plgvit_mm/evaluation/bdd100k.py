@@ -1,4 +1,4 @@
-"""BDD100K's official detection scores, and its submission format."""
+"""BDD100K's official detection metrics, and its submission format."""
 
 import json
 from collections.abc import Sequence
@@ -12,46 +12,67 @@ from mmengine.registry import METRICS
 from ..data.formats.bdd100k import CLASSES, HEIGHT, WIDTH, read_frames
 from ..errors import UserError, abridged
 from ..files import write_text
-from .coco import Scored, score
+from .coco import CocoTables, Scored, evaluate_coco
 from .instances import DetectionMetric
 
 
 def write_submission(path: str | Path, images: Sequence[Scored], classes: Sequence[str]) -> None:
-    frames, count = [], 0
+    """Write the detections of some images to a JSON file in BDD100K's format."""
+    frames = []
+    label_id = 0
     for image in images:
-        labels = []
-        for (x1, y1, x2, y2), confidence, label in zip(image.boxes.tolist(), image.scores, image.labels, strict=True):
-            box = dict(x1=x1, y1=y1, x2=x2 - 1, y2=y2 - 1)  # the format's far edges are inside the box
-            labels.append(dict(id=str(count), category=classes[label], score=float(confidence), box2d=box))
-            count += 1
-        frames.append(dict(name=Path(image.path).name, labels=labels))
+        entries = []
+        for box, score, label in zip(image.boxes.tolist(), image.scores, image.labels, strict=True):
+            x1, y1, x2, y2 = box
+            box2d = dict(x1=x1, y1=y1, x2=x2 - 1, y2=y2 - 1)  # In the file, x2 and y2 are the last pixels inside.
+            entries.append(dict(id=str(label_id), category=classes[label], score=float(score), box2d=box2d))
+            label_id += 1
+        frames.append(dict(name=Path(image.path).name, labels=entries))
     write_text(path, json.dumps(frames))
 
 
 def read_submission(labels: str | Path, predictions: str | Path) -> list[Scored]:
-    """Pair a file of predictions with its labels. A frame that it lacks has no detections."""
-    truth, found = read_frames(labels), read_frames(predictions)
-    if unknown := [name for name in found if name not in truth]:
+    """Read a label file and a file of predictions, and return both for each labelled frame.
+
+    A frame that is missing from the predictions has no detections.
+    """
+    true_frames = read_frames(labels)
+    predicted_frames = read_frames(predictions)
+    unknown = [name for name in predicted_frames if name not in true_frames]
+    if unknown:
         raise UserError(f'{predictions}: the frames {abridged(unknown)} are not in {labels}.')
+
     images = []
-    for name in sorted(truth):
-        if any('score' not in item for item in found.get(name, ())):
+    for name in sorted(true_frames):
+        detections = predicted_frames.get(name, [])
+        if any('score' not in detection for detection in detections):
             raise UserError(f'{predictions}: frame {name}: a box has no score.')
-        items = sorted(found.get(name, ()), key=lambda item: -item['score'])
-        boxes, scores, classes = (np.array([item[key] for item in items]) for key in ('bbox', 'score', 'bbox_label'))
-        images.append(Scored(name, (HEIGHT, WIDTH), truth[name], boxes, scores, classes))
+        detections = sorted(detections, key=lambda detection: -detection['score'])
+        image = Scored(
+            path=name,
+            size=(HEIGHT, WIDTH),
+            truth=true_frames[name],
+            boxes=np.array([detection['bbox'] for detection in detections]),
+            scores=np.array([detection['score'] for detection in detections]),
+            labels=np.array([detection['bbox_label'] for detection in detections]),
+        )
+        images.append(image)
     return images
 
 
 def score_submission(labels: str | Path, predictions: str | Path) -> dict[str, float]:
-    """The twelve official figures, in percent."""
-    figures, _ = score(read_submission(labels, predictions), len(CLASSES))
-    return {name: 100 * value for name, value in figures.items()}
+    """Return the twelve official metrics, in percent, for a label file and a file of predictions."""
+    images = read_submission(labels, predictions)
+    return _summary_in_percent(evaluate_coco(images, len(CLASSES)))
+
+
+def _summary_in_percent(tables: CocoTables) -> dict[str, float]:
+    return {name: 100 * value for name, value in tables.summary().items()}
 
 
 @METRICS.register_module()
 class BDD100KMetric(DetectionMetric):
-    """The twelve official figures, in percent.
+    """BDD100K's twelve official metrics, in percent.
 
     Args:
         submission: A JSON file to write the predictions to, in the official format.
@@ -64,12 +85,14 @@ class BDD100KMetric(DetectionMetric):
         self.submission = submission
 
     def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
+        """Write the submission if one is wanted, and return the metrics. A split with no labels has no metrics."""
         if self.submission:
             write_submission(self.submission, results, self.classes)
             print_log(f'Wrote the submission to {self.submission}.', 'current')
         if not any(image.truth for image in results):
             print_log('This split has no labels, so there is nothing to score.', 'current')
             return {}
-        figures, by_class = score(sorted(results, key=lambda image: image.path), len(self.classes))
-        self.log_classes('AP', [100 * value for value in by_class])
-        return {name: 100 * value for name, value in figures.items()}
+        images = sorted(results, key=lambda image: image.path)
+        tables = evaluate_coco(images, len(self.classes))
+        self.log_by_class('AP', 100 * tables.ap_by_class())
+        return _summary_in_percent(tables)

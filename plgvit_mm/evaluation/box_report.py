@@ -1,4 +1,4 @@
-"""A detector's report."""
+"""The test report of a detector."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,66 +8,157 @@ import numpy as np
 
 from ..data.images import read_image
 from ..pictures import Canvas
-from .coco import Scored, judge
-from .matching import DEFAULT_THRESHOLD, IGNORED, KINDS, RIGHT, WRONG_CLASS, match
-from .page import WORST, Report
+from .coco import IOU_50, CocoTables, Scored, evaluate_coco
+from .matching import DEFAULT_THRESHOLD, IGNORED, KINDS, RIGHT, WRONG_CLASS, Matches, match
+from .report import WORST_IMAGES, Curve, Report, Row, WorstImage, class_rows, ratio
 
-
-def _pictures(image: Scored, meta: Mapping[str, Any], threshold: float) -> list[np.ndarray]:
-    photo, shown = read_image(image.path, meta.get('value_range')), image.scores >= threshold
-    truth, found = (Canvas(photo, meta['classes'], (540, 1080)) for _ in range(2))
-    for crowd in (True, False):
-        items = [item for item in image.truth if bool(item['ignore_flag']) == crowd]
-        labels = [item['bbox_label'] for item in items]
-        truth.instances(np.array([item['bbox'] for item in items]).reshape(-1, 4), labels, ignored=crowd)
-    truth.legend(labels)
-    found.instances(image.boxes[shown], image.labels[shown], image.scores[shown])
-    found.legend(image.labels[shown])
-    return [truth.bgr(), found.bgr()]
+_ERROR_KINDS = (*KINDS[IGNORED + 1 :], 'missed')
+_PICTURE_SIDES = (540, 1080)  # the range of a picture's long side
 
 
 def box_report(images: Sequence[Scored], meta: Mapping[str, Any]) -> Report:
-    names, limit, threshold = meta['classes'], meta.get('max_dets', 100), meta.get('score_thr')
-    origin = 'the default' if threshold is None else 'chosen on the validation split'
-    threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-    judged, background = judge(images, len(names), limit), len(names)
-    confusion = np.zeros((background + 1, background + 1), int)
-    errors, counts, faults = Counter(dict.fromkeys([*KINDS[2:], 'missed'], 0)), list[dict[str, Any]](), []
+    """Build the report of a detector's boxes.
+
+    Args:
+        images: The ground truth and the detections of each image.
+        meta: The ``classes``, and optionally ``score_thr``, ``max_dets`` and the images' ``value_range``.
+    """
+    names = meta['classes']
+    max_dets = meta.get('max_dets', 100)
+    threshold = meta.get('score_thr')
+    threshold_source = 'chosen on the validation split'
+    if threshold is None:
+        threshold = DEFAULT_THRESHOLD
+        threshold_source = 'the default'
+
+    confusion = np.zeros((len(names) + 1, len(names) + 1), int)
+    total_errors = Counter(dict.fromkeys(_ERROR_KINDS, 0))
+    errors_by_image = []
+    counts: list[Row] = []
+    count_errors = []
     for image in images:
-        matched = match(image, threshold)
-        unexplained = np.ones(len(matched.labels), bool)
-        unexplained[matched.partners[matched.kinds == RIGHT]] = False
-        missed = int(unexplained.sum())
-        for kind, partner, label in zip(matched.kinds, matched.partners, image.labels, strict=False):
-            about_one = kind == RIGHT or (kind == WRONG_CLASS and unexplained[partner])
-            confusion[matched.labels[partner] if about_one else background, label] += kind != IGNORED
-            unexplained[[partner] * bool(about_one)] = False
-        np.add.at(confusion[:, background], matched.labels[unexplained], 1)
-        wrong = Counter(KINDS[kind] for kind in matched.kinds if kind > IGNORED) + Counter(missed=missed)
-        errors.update(wrong)
-        faults.append(wrong)
-        counts.append(dict(file=image.path, true=len(matched.labels), predicted=int((matched.kinds != IGNORED).sum())))
-    right, true, found = confusion.diagonal()[:-1], confusion.sum(1)[:-1], confusion.sum(0)[:-1]
-    with np.errstate(invalid='ignore', divide='ignore'):
-        columns = dict(objects=true, predicted=found, AP=judged.by_class(), AP50=judged.by_class(0))
-        columns |= dict(precision=right / found, recall=right / true)
-        overall = dict(precision=right.sum() / found.sum(), recall=right.sum() / true.sum())
-    summary = {key: judged.figures()[key] for key in ('AP', 'AP50', 'AP75')} | overall
-    summary['count error'] = np.mean([abs(row['predicted'] - row['true']) for row in counts]).item()
-    recall = np.linspace(0, 1, judged.precision.shape[1]).round(2).tolist()
-    curves = {names[n]: dict(recall=recall, precision=judged.precision[0, :, n, 0].tolist()) for n in true.nonzero()[0]}
-    worst = [n for n in sorted(range(len(images)), key=lambda n: -faults[n].total())[:WORST] if faults[n]]
-    return Report(
-        {key: float(value) for key, value in summary.items()} | dict(threshold=threshold),
-        f"AP is pycocotools' for boxes, at up to {limit} detections of a class in an image. The other figures count "
-        f'the detections with a score of {threshold:.3f} or more ({origin}), matched at an IoU of 0.5. '
-        'The count error is the mean over images of the difference between predicted and true objects.',
-        [dict(name=name, **{key: values[n].item() for key, values in columns.items()}) for n, name in enumerate(names)],
-        confusion.tolist(),
-        dict(errors),
-        curves,
-        counts,
-        'objects in an image',
-        [dict(file=images[n].path, note=', '.join(f'{c} {kind}' for kind, c in faults[n].items())) for n in worst],
-        [_pictures(images[n], meta, threshold) for n in worst],
+        matches = match(image, threshold)
+        _add_to_confusion(confusion, matches, image.labels)
+        errors = _count_errors(matches)
+        total_errors.update(errors)
+        errors_by_image.append(errors)
+        true_count = len(matches.object_labels)
+        predicted_count = int(np.count_nonzero(matches.kinds != IGNORED))
+        counts.append(dict(file=image.path, true=true_count, predicted=predicted_count))
+        count_errors.append(abs(predicted_count - true_count))
+
+    # The last row and the last column are the background.
+    right = confusion.diagonal()[:-1]
+    true = confusion.sum(axis=1)[:-1]
+    predicted = confusion.sum(axis=0)[:-1]
+    tables = evaluate_coco(images, len(names), max_dets)
+    coco_metrics = tables.summary()
+    summary = {
+        'AP': coco_metrics['AP'],
+        'AP50': coco_metrics['AP50'],
+        'AP75': coco_metrics['AP75'],
+        'precision': float(ratio(right.sum(), predicted.sum())),
+        'recall': float(ratio(right.sum(), true.sum())),
+        'count error': float(np.mean(count_errors)),
+        'threshold': threshold,
+    }
+    columns = dict(
+        objects=true,
+        predicted=predicted,
+        AP=tables.ap_by_class(),
+        AP50=tables.ap_by_class(IOU_50),
+        precision=ratio(right, predicted),
+        recall=ratio(right, true),
     )
+    method = (
+        f'AP is the box AP of pycocotools, with up to {max_dets} detections per class and image. The other figures '
+        f'count the detections with a score of {threshold:.3f} or more ({threshold_source}), matched at an IoU of 0.5. '
+        'The count error is the mean absolute difference between the predicted and the true number of objects in an '
+        'image.'
+    )
+
+    worst = _worst_indices(errors_by_image)
+    return Report(
+        summary=summary,
+        method=method,
+        classes=class_rows(names, columns),
+        confusion=confusion.tolist(),
+        errors=dict(total_errors),
+        curves={names[label]: _curve(tables, label) for label in np.flatnonzero(true).tolist()},
+        counts=counts,
+        unit='objects in an image',
+        worst=[WorstImage(file=images[index].path, note=_describe(errors_by_image[index])) for index in worst],
+        pictures=[_draw_truth_and_prediction(images[index], meta, threshold) for index in worst],
+    )
+
+
+def _add_to_confusion(confusion: np.ndarray, matches: Matches, predicted_labels: np.ndarray) -> None:
+    """Add one image to the confusion matrix, so that each object and each detection is counted once."""
+    background = len(confusion) - 1
+    is_counted = np.zeros(len(matches.object_labels), bool)
+    # A right detection has the first claim on its object, even if a wrong one has a higher score.
+    is_counted[matches.object_indices[matches.kinds == RIGHT]] = True
+    for index, kind in enumerate(matches.kinds):
+        if kind == IGNORED:
+            continue
+        object_index = matches.object_indices[index]
+        true_label = background
+        if kind == RIGHT or (kind == WRONG_CLASS and not is_counted[object_index]):
+            true_label = matches.object_labels[object_index]
+            is_counted[object_index] = True
+        confusion[true_label, predicted_labels[index]] += 1
+    for true_label in matches.object_labels[~is_counted]:
+        confusion[true_label, background] += 1
+
+
+def _count_errors(matches: Matches) -> Counter[str]:
+    """Count an image's errors by kind. Kinds that do not occur are left out."""
+    errors = Counter(KINDS[kind] for kind in matches.kinds if kind > IGNORED)
+    missed = len(matches.object_labels) - int(np.count_nonzero(matches.kinds == RIGHT))
+    if missed:
+        errors['missed'] = missed
+    return errors
+
+
+def _worst_indices(errors_by_image: Sequence[Counter[str]]) -> list[int]:
+    """Return the indices of the images with the most errors, the worst first."""
+    with_errors = [index for index, errors in enumerate(errors_by_image) if errors]
+    with_errors.sort(key=lambda index: -errors_by_image[index].total())
+    return with_errors[:WORST_IMAGES]
+
+
+def _describe(errors: Counter[str]) -> str:
+    """Return a note such as ``'2 duplicate, 1 missed'``."""
+    return ', '.join(f'{count} {kind}' for kind, count in errors.items())
+
+
+def _curve(tables: CocoTables, label: int) -> Curve:
+    """Return the precision-recall curve of one class."""
+    precision = tables.precision_curve(label)
+    recall = np.linspace(0, 1, len(precision)).round(2)
+    return Curve(recall=recall.tolist(), precision=precision.tolist())
+
+
+def _draw_truth_and_prediction(image: Scored, meta: Mapping[str, Any], threshold: float) -> list[np.ndarray]:
+    """Draw the ground truth on one copy of an image, and the detections on another."""
+    photo = read_image(image.path, meta.get('value_range'))
+
+    crowds = [instance for instance in image.truth if instance['ignore_flag']]
+    objects = [instance for instance in image.truth if not instance['ignore_flag']]
+    truth = Canvas(photo, meta['classes'], _PICTURE_SIDES)
+    _draw_instances(truth, crowds, ignored=True)
+    _draw_instances(truth, objects, ignored=False)
+    truth.legend(instance['bbox_label'] for instance in objects)
+
+    kept = image.scores >= threshold
+    prediction = Canvas(photo, meta['classes'], _PICTURE_SIDES)
+    prediction.instances(image.boxes[kept], image.labels[kept], image.scores[kept])
+    prediction.legend(image.labels[kept])
+    return [truth.bgr(), prediction.bgr()]
+
+
+def _draw_instances(canvas: Canvas, instances: Sequence[Mapping[str, Any]], ignored: bool) -> None:
+    """Draw the boxes of labelled instances."""
+    boxes = np.array([instance['bbox'] for instance in instances]).reshape(-1, 4)
+    labels = [instance['bbox_label'] for instance in instances]
+    canvas.instances(boxes, labels, ignored=ignored)

@@ -1,4 +1,4 @@
-"""The reports of a classifier and of a segmenter, which differ in what gets a class: an image or a pixel."""
+"""The test reports of a classifier and of a segmenter. One gives a class to each image, and one to each pixel."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,21 @@ import numpy as np
 
 from ..data.images import read_image
 from ..pictures import Canvas
-from .page import WORST, Report
+from .report import WORST_IMAGES, Curve, Report, WorstImage, class_rows, ratio
 
-_SIDE = 540
+_PICTURE_SIDE = 540
 
 
 @dataclass(frozen=True)
 class Compared:
-    """One image. ``pairs`` has rows of a true label, a predicted one and a count. ``maps`` are small PNGs."""
+    """The true and the predicted classes of one image.
+
+    Attributes:
+        path: The image file.
+        pairs: Rows of a true label, a predicted label, and how often that pair occurs. A classifier has one row.
+        score: A classifier's score for its prediction.
+        maps: A segmenter's true and predicted label maps. They are shrunk and encoded as PNG, to save memory.
+    """
 
     path: str
     pairs: np.ndarray
@@ -24,67 +31,100 @@ class Compared:
     maps: Sequence[np.ndarray] = ()
 
     @classmethod
-    def of_maps(cls, path: str, truth: np.ndarray, found: np.ndarray, classes: int) -> 'Compared':
-        scored = truth < classes
-        counts = np.bincount(truth[scored].astype(int) * classes + found[scored])
-        [codes], every = counts.nonzero(), max(1, max(truth.shape) // _SIDE)
-        maps = [cv2.imencode('.png', labels[::every, ::every].astype(np.uint16))[1] for labels in (truth, found)]
-        return cls(path, np.column_stack([*np.divmod(codes, classes), counts[codes]]), maps=maps)
+    def of_maps(cls, path: str, truth: np.ndarray, prediction: np.ndarray, class_count: int) -> 'Compared':
+        """Compare two label maps. Pixels whose true label is not a class are ignored."""
+        is_labelled = truth < class_count
+        # One number stands for each pair of labels, so that bincount can count the pairs.
+        pair_codes = truth[is_labelled].astype(int) * class_count + prediction[is_labelled]
+        counts = np.bincount(pair_codes)
+        present_codes = np.flatnonzero(counts)
+        true_labels, predicted_labels = np.divmod(present_codes, class_count)
+        pairs = np.column_stack([true_labels, predicted_labels, counts[present_codes]])
+
+        stride = max(1, max(truth.shape) // _PICTURE_SIDE)
+        maps = []
+        for label_map in (truth, prediction):
+            _, png = cv2.imencode('.png', label_map[::stride, ::stride].astype(np.uint16))
+            maps.append(png)
+        return cls(path, pairs, maps=maps)
 
     @property
-    def wrong(self) -> float:
-        true, found, count = self.pairs.T
-        return count[true != found].sum() / max(count.sum(), 1)
+    def error_rate(self) -> float:
+        """The fraction of the pixels that are wrong. For a classifier, it is 0 or 1."""
+        true_labels, predicted_labels, counts = self.pairs.T
+        return counts[true_labels != predicted_labels].sum() / max(counts.sum(), 1)
 
-    @property
-    def fault(self) -> str:
-        return f'{self.wrong:.1%} of the pixels are wrong' if self.maps else f'wrong, with a score of {self.score:.2f}'
+    def describe_error(self) -> str:
+        """Return a note on what the model got wrong."""
+        if self.maps:
+            return f'{self.error_rate:.1%} of the pixels are wrong'
+        return f'wrong, with a score of {self.score:.2f}'
 
-    def pictures(self, meta: Mapping[str, Any]) -> list[np.ndarray]:
+    def draw(self, meta: Mapping[str, Any]) -> list[np.ndarray]:
+        """Draw the ground truth on one copy of the image, and the prediction on another."""
         photo = read_image(self.path, meta.get('value_range'))
-        canvases = [Canvas(photo, meta['classes'], (_SIDE, _SIDE)) for _ in range(2)]
-        for side, canvas in enumerate(canvases):
+        pictures = []
+        for index in (0, 1):  # the truth, then the prediction
+            canvas = Canvas(photo, meta['classes'], (_PICTURE_SIDE, _PICTURE_SIDE))
             if self.maps:
-                canvas.regions(np.asarray(cv2.imdecode(self.maps[side], cv2.IMREAD_UNCHANGED)))
+                label_map = cv2.imdecode(self.maps[index], cv2.IMREAD_UNCHANGED)
+                canvas.regions(np.asarray(label_map))
             else:
-                canvas.caption(meta['classes'][self.pairs[0, side]], self.pairs[0, side])
-        return [canvas.bgr() for canvas in canvases]
+                label = self.pairs[0, index]
+                canvas.caption(meta['classes'][label], label)
+            pictures.append(canvas.bgr())
+        return pictures
 
 
-def _report(images: Sequence[Compared], meta: Mapping[str, Any], unit: str) -> Report:
+def _confusion_report(images: Sequence[Compared], meta: Mapping[str, Any], unit: str) -> Report:
+    """Build the part of the report that both tasks share. ``unit`` is ``'images'`` or ``'pixels'``."""
     names = meta['classes']
-    confusion, pairs = np.zeros((len(names), len(names)), int), np.concatenate([image.pairs for image in images])
-    np.add.at(confusion, (pairs[:, 0], pairs[:, 1]), pairs[:, 2])
-    right, true, found = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    with np.errstate(invalid='ignore'):
-        columns = {unit: true, 'predicted': found, 'precision': right / found, 'recall': right / true}
-        columns |= dict(IoU=right / (true + found - right)) if unit == 'pixels' else {}
-    worst = sorted((image for image in images if image.wrong), key=lambda image: (-image.wrong, -image.score))[:WORST]
+    true_labels, predicted_labels, pair_counts = np.concatenate([image.pairs for image in images]).T
+    confusion = np.zeros((len(names), len(names)), int)
+    np.add.at(confusion, (true_labels, predicted_labels), pair_counts)
+    right = confusion.diagonal()
+    true = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
+
+    columns = {unit: true, 'predicted': predicted, 'precision': ratio(right, predicted), 'recall': ratio(right, true)}
+    summary = dict(accuracy=float(right.sum() / max(true.sum(), 1)))
+    if unit == 'pixels':
+        columns['IoU'] = ratio(right, true + predicted - right)
+        summary['mIoU'] = float(np.nanmean(columns['IoU']))
+
+    with_errors = [image for image in images if image.error_rate > 0]
+    with_errors.sort(key=lambda image: (-image.error_rate, -image.score))
+    worst = with_errors[:WORST_IMAGES]
     return Report(
-        dict(accuracy=float(right.sum() / max(true.sum(), 1))),
-        f'Accuracy is the share of the labelled {unit} whose best class is the true one.',
-        [dict(name=name, **{key: values[n].item() for key, values in columns.items()}) for n, name in enumerate(names)],
-        confusion.tolist(),
-        {f'{unit} of the wrong class': int(true.sum() - right.sum())},
-        counts=[dict(name=name, true=int(true[n]), predicted=int(found[n])) for n, name in enumerate(names)],
+        summary=summary,
+        method=f'Accuracy is the fraction of the labelled {unit} whose predicted class is the true one.',
+        classes=class_rows(names, columns),
+        confusion=confusion.tolist(),
+        errors={f'{unit} of the wrong class': int(true.sum() - right.sum())},
+        counts=class_rows(names, dict(true=true, predicted=predicted)),
         unit=f'{unit} of a class',
-        worst=[dict(file=image.path, note=image.fault) for image in worst],
-        pictures=[image.pictures(meta) for image in worst],
+        worst=[WorstImage(file=image.path, note=image.describe_error()) for image in worst],
+        pictures=[image.draw(meta) for image in worst],
     )
 
 
 def pixel_report(images: Sequence[Compared], meta: Mapping[str, Any]) -> Report:
-    report = _report(images, meta, 'pixels')
-    report.summary['mIoU'] = float(np.nanmean([row['IoU'] for row in report.classes]))
-    return report
+    """Build the report of a segmenter. ``meta`` has the ``classes``, and may have the images' ``value_range``."""
+    return _confusion_report(images, meta, 'pixels')
 
 
 def image_report(images: Sequence[Compared], meta: Mapping[str, Any]) -> Report:
-    """A class's curve goes through the images that were given that class, the surest first."""
-    report = _report(images, meta, 'images')
-    true, found, _ = np.concatenate([image.pairs for image in sorted(images, key=lambda image: -image.score)]).T
-    for label in np.intersect1d(true, found):
-        right = np.cumsum(true[found == label] == label)
-        recall, precision = right / np.sum(true == label), right / np.arange(1, len(right) + 1)
-        report.curves[meta['classes'][label]] = dict(recall=recall.tolist(), precision=precision.tolist())
+    """Build the report of a classifier. ``meta`` has the ``classes``, and may have the images' ``value_range``.
+
+    A class's precision-recall curve has a point for each image that was given that class, from the highest score down.
+    """
+    report = _confusion_report(images, meta, 'images')
+    by_score = sorted(images, key=lambda image: -image.score)
+    true_labels, predicted_labels, _ = np.concatenate([image.pairs for image in by_score]).T
+    for label in np.intersect1d(true_labels, predicted_labels):
+        is_right = true_labels[predicted_labels == label] == label
+        right_so_far = np.cumsum(is_right)
+        recall = right_so_far / np.count_nonzero(true_labels == label)
+        precision = right_so_far / np.arange(1, len(is_right) + 1)
+        report.curves[meta['classes'][label]] = Curve(recall=recall.tolist(), precision=precision.tolist())
     return report

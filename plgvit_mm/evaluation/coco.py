@@ -1,20 +1,47 @@
-"""pycocotools on labels and predictions in memory, with any limit on detections."""
+"""COCO's evaluation by pycocotools, for labels and predictions in memory and with any limit on detections."""
 
 import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.outlines import area
+from ..data.outlines import Runs, area
+
+if TYPE_CHECKING:
+    from pycocotools.coco import COCO
+
+Annotation = dict[str, Any]  # an entry of a COCO file
+
+# The axes of pycocotools' tables.
+_IOU_THRESHOLDS = 10  # 0.5, 0.55, ..., 0.95
+IOU_50 = 0
+IOU_75 = 5
+_RECALL_LEVELS = 101  # 0, 0.01, ..., 1
+_SIZE_RANGES = 4
+_ALL_SIZES = 0
+_SIZE_INDEX = {'s': 1, 'm': 2, 'l': 3}
+_LOWER_LIMITS = (1, 10)  # Recall is also measured with at most this many detections.
+_NO_LABELS = -1.0  # the value of an entry that no object counts towards
 
 
 @dataclass(frozen=True)
 class Scored:
-    """An image's labels, as its dataset gives them, and its detections, best first."""
+    """The ground truth and the detections of one image. The detections are sorted by score, the highest first.
+
+    Attributes:
+        path: The image file.
+        size: The image's height and width.
+        truth: The labelled instances, as the dataset gives them.
+        boxes: The ``(N, 4)`` detected boxes, as x1, y1, x2 and y2.
+        scores: The score of each detection.
+        labels: The class index of each detection.
+        masks: The run-length encoded mask of each detection, if masks are needed.
+        number: The image's id in its label file.
+    """
 
     path: str
     size: tuple[int, int]
@@ -22,114 +49,182 @@ class Scored:
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
-    masks: list[Any] | None = None
-    number: Any = None  # its id in the label file
+    masks: list[Runs] | None = None
+    number: int | str | None = None
 
-    def best(self, count: int) -> 'Scored':
-        masks = self.masks and self.masks[:count]
+    def top(self, count: int) -> 'Scored':
+        """Return a copy that has only the ``count`` detections with the highest scores."""
         return replace(
-            self, boxes=self.boxes[:count], scores=self.scores[:count], labels=self.labels[:count], masks=masks
+            self,
+            boxes=self.boxes[:count],
+            scores=self.scores[:count],
+            labels=self.labels[:count],
+            masks=None if self.masks is None else self.masks[:count],
         )
 
 
-def _entry(image: int, box: Sequence[float], label: int, **more: Any) -> dict[str, Any]:
+@dataclass(frozen=True)
+class CocoTables:
+    """The tables that pycocotools computes. An entry is -1 if no labelled object counts towards it.
+
+    Attributes:
+        precision: Precision by IoU threshold, recall level, class and object size.
+        recall: Recall by IoU threshold, class, object size and limit on detections.
+        max_dets: The highest limit on the detections of one class in one image.
+    """
+
+    precision: np.ndarray
+    recall: np.ndarray
+    max_dets: int
+
+    def summary(self) -> dict[str, float]:
+        """Return COCO's twelve metrics, from 0 to 1. A metric is NaN if no labelled object counts towards it.
+
+        pycocotools has a summary too, but it works only with a limit of 100 detections.
+        """
+        metrics = {
+            'AP': _mean(self.precision[:, :, :, _ALL_SIZES]),
+            'AP50': _mean(self.precision[IOU_50, :, :, _ALL_SIZES]),
+            'AP75': _mean(self.precision[IOU_75, :, :, _ALL_SIZES]),
+        }
+        for size, size_index in _SIZE_INDEX.items():
+            metrics[f'AP{size}'] = _mean(self.precision[:, :, :, size_index])
+        for limit_index, limit in enumerate((*_LOWER_LIMITS, self.max_dets)):
+            metrics[f'AR{limit}'] = _mean(self.recall[:, :, _ALL_SIZES, limit_index])
+        for size, size_index in _SIZE_INDEX.items():
+            metrics[f'AR{size}'] = _mean(self.recall[:, :, size_index, -1])
+        return metrics
+
+    def ap_by_class(self, iou_index: int | slice = slice(None)) -> np.ndarray:
+        """Return each class's AP, at one IoU threshold such as ``IOU_50``, or by default averaged over all."""
+        class_count = self.precision.shape[2]
+        return np.array([_mean(self.precision[iou_index, :, label, _ALL_SIZES]) for label in range(class_count)])
+
+    def precision_curve(self, label: int) -> np.ndarray:
+        """Return a class's precision at an IoU of 0.5, for evenly spaced recall levels from 0 to 1."""
+        return self.precision[IOU_50, :, label, _ALL_SIZES]
+
+
+def _mean(entries: np.ndarray) -> float:
+    """Return the mean of the table entries that are defined, or NaN if none is."""
+    defined = entries[entries > _NO_LABELS]
+    return float(defined.mean()) if defined.size else float('nan')
+
+
+def _to_xywh(box: Sequence[float] | np.ndarray) -> list[float]:
+    """Convert a box from its corners to COCO's x, y, width and height."""
     x1, y1, x2, y2 = map(float, box)
-    entry = dict(image_id=image, category_id=int(label), bbox=[x1, y1, x2 - x1, y2 - y1], area=(x2 - x1) * (y2 - y1))
-    return {**entry, 'iscrowd': 0, **{key: value for key, value in more.items() if value is not None}}
+    return [x1, y1, x2 - x1, y2 - y1]
 
 
-def _index(images: Sequence[Scored], numbers: set[int], label: int, entries: list[dict[str, Any]]) -> Any:
+def _box_annotation(image_id: int, box: Sequence[float] | np.ndarray, label: int) -> Annotation:
+    """Return the fields that ground truth and detections share."""
+    x, y, width, height = _to_xywh(box)
+    return dict(image_id=image_id, category_id=int(label), bbox=[x, y, width, height], area=width * height, iscrowd=0)
+
+
+def _truth_annotation(image_id: int, instance: Mapping[str, Any]) -> Annotation:
+    """Convert a labelled instance."""
+    annotation = _box_annotation(image_id, instance['bbox'], instance['bbox_label'])
+    annotation['iscrowd'] = instance['ignore_flag']
+    if instance.get('area') is not None:
+        annotation['area'] = instance['area']
+    if instance.get('mask') is not None:
+        annotation['segmentation'] = instance['mask']
+    return annotation
+
+
+def _detection_annotation(image_id: int, image: Scored, index: int, with_mask: bool) -> Annotation:
+    """Convert one detection of an image."""
+    annotation = _box_annotation(image_id, image.boxes[index], image.labels[index])
+    annotation['score'] = float(image.scores[index])
+    if with_mask and image.masks:
+        annotation['segmentation'] = image.masks[index]
+        annotation['area'] = area(image.masks[index])
+    return annotation
+
+
+def _build_coco(images: Sequence[Scored], image_ids: set[int], label: int, annotations: list[Annotation]) -> 'COCO':
+    """Build pycocotools' index of one class's annotations. An image's id is its index in ``images``."""
     from pycocotools.coco import COCO
 
+    image_entries = []
+    for image_id in image_ids:
+        height, width = images[image_id].size
+        image_entries.append(dict(id=image_id, height=height, width=width))
+    # Annotation ids start at 1, because pycocotools uses the id 0 for "no match".
+    numbered = [dict(annotation, id=annotation_id) for annotation_id, annotation in enumerate(annotations, 1)]
     coco = COCO()
-    coco.dataset = dict(
-        images=[dict(id=index, height=images[index].size[0], width=images[index].size[1]) for index in numbers],
-        categories=[dict(id=label)],
-        annotations=[dict(entry, id=index) for index, entry in enumerate(entries, 1)],  # id 0 means "no match"
-    )
+    coco.dataset = dict(images=image_entries, categories=[dict(id=label)], annotations=numbered)
     coco.createIndex()
     return coco
 
 
-def _mean(values: np.ndarray) -> float:
-    values = values[values > -1]
-    return float(values.mean()) if values.size else float('nan')
+def evaluate_coco(
+    images: Sequence[Scored], class_count: int, max_dets: int = 100, iou_type: str = 'bbox'
+) -> CocoTables:
+    """Compare detections with the ground truth, as COCO's evaluation does.
 
+    Each class is evaluated by itself, on the images where it occurs. Given all classes at once, pycocotools would
+    keep a record for every pair of an image and a class.
 
-@dataclass(frozen=True)
-class Judged:
-    """pycocotools' tables, with -1 where no label bears on an entry."""
+    Args:
+        images: The ground truth and the detections of each image.
+        class_count: The number of classes.
+        max_dets: How many detections of one class count in one image.
+        iou_type: ``'bbox'`` to compare boxes, or ``'segm'`` to compare masks.
 
-    precision: np.ndarray  # IoU, recall, class, size
-    recall: np.ndarray  # IoU, class, size, limit
-    limit: int
-
-    def figures(self) -> dict[str, float]:
-        precision, recall = self.precision, self.recall
-        figures = {
-            'AP': precision[..., 0],
-            'AP50': precision[0, ..., 0],
-            'AP75': precision[5, ..., 0],
-            **{f'AP{size}': precision[..., index] for index, size in enumerate('sml', 1)},
-            **{f'AR{count}': recall[..., 0, index] for index, count in enumerate((1, 10, self.limit))},
-            **{f'AR{size}': recall[..., index, -1] for index, size in enumerate('sml', 1)},
-        }
-        return {name: _mean(values) for name, values in figures.items()}
-
-    def by_class(self, iou: int | slice = slice(None)) -> np.ndarray:
-        return np.array([_mean(self.precision[iou, :, label, 0]) for label in range(self.precision.shape[2])])
-
-
-def judge(images: Sequence[Scored], classes: int, limit: int = 100, kind: str = 'bbox') -> Judged:
-    """A class at a time, on the images that hold it. All at once, pycocotools keeps a record for every pair."""
+    Returns:
+        The tables of precision and recall.
+    """
     from pycocotools.cocoeval import COCOeval
 
-    labelled, ranks = defaultdict(list), defaultdict(list)
-    for index, image in enumerate(images):
-        for item in image.truth:
-            labelled[item['bbox_label']].append((index, item))
-        for rank, label in enumerate(image.labels.tolist()):
-            ranks[label].append((index, rank))
-    judged = Judged(np.full((10, 101, classes, 4), -1.0), np.full((10, classes, 4, 3), -1.0), limit)
-    for label, items in labelled.items():
-        truth, found = [], []
-        for index, item in items:
-            more = dict(iscrowd=item['ignore_flag'], area=item.get('area'), segmentation=item.get('mask'))
-            truth.append(_entry(index, item['bbox'], label, **more))
-        for index, rank in ranks[label]:
-            image = images[index]
-            mask = image.masks[rank] if kind == 'segm' and image.masks else None
-            more = dict(score=float(image.scores[rank]), segmentation=mask, area=mask and area(mask))
-            found.append(_entry(index, image.boxes[rank], label, **more))
-        numbers = {entry['image_id'] for entry in (*truth, *found)}
-        with redirect_stdout(io.StringIO()):
-            scorer = COCOeval(_index(images, numbers, label, truth), _index(images, numbers, label, found), kind)
-            scorer.params.maxDets = [1, 10, limit]
-            scorer.evaluate()
-            scorer.accumulate()
-        judged.precision[:, :, label] = scorer.eval['precision'][:, :, 0, :, -1]
-        judged.recall[:, label] = scorer.eval['recall'][:, 0]
-    return judged
+    instances_by_class = defaultdict(list)
+    detections_by_class = defaultdict(list)
+    for image_id, image in enumerate(images):
+        for instance in image.truth:
+            instances_by_class[instance['bbox_label']].append((image_id, instance))
+        for index, label in enumerate(image.labels.tolist()):
+            detections_by_class[label].append((image_id, index))
+
+    limits = [*_LOWER_LIMITS, max_dets]
+    precision = np.full((_IOU_THRESHOLDS, _RECALL_LEVELS, class_count, _SIZE_RANGES), _NO_LABELS)
+    recall = np.full((_IOU_THRESHOLDS, class_count, _SIZE_RANGES, len(limits)), _NO_LABELS)
+    for label, instances in instances_by_class.items():
+        truth = [_truth_annotation(image_id, instance) for image_id, instance in instances]
+        detections = [
+            _detection_annotation(image_id, images[image_id], index, with_mask=iou_type == 'segm')
+            for image_id, index in detections_by_class[label]
+        ]
+        image_ids = {annotation['image_id'] for annotation in truth + detections}
+        with redirect_stdout(io.StringIO()):  # pycocotools prints its progress.
+            coco_truth = _build_coco(images, image_ids, label, truth)
+            coco_detections = _build_coco(images, image_ids, label, detections)
+            evaluator = COCOeval(coco_truth, coco_detections, iou_type)
+            evaluator.params.maxDets = limits
+            evaluator.evaluate()
+            evaluator.accumulate()
+        # The evaluator's tables have a single class. Precision is kept only for the highest limit.
+        precision[:, :, label] = evaluator.eval['precision'][:, :, 0, :, -1]
+        recall[:, label] = evaluator.eval['recall'][:, 0]
+    return CocoTables(precision, recall, max_dets)
 
 
-def score(
-    images: Sequence[Scored], classes: int, limit: int = 100, kind: str = 'bbox'
-) -> tuple[dict[str, float], list[float]]:
-    """COCO's twelve figures and each class's AP, from 0 to 1. One that no label bears on is NaN.
+def coco_results(images: Sequence[Scored], category_ids: Sequence[int | str]) -> list[Annotation]:
+    """Return the detections as the entries of a COCO results file.
 
-    ``limit`` is the most detections of a class in an image that count. pycocotools' own summary
-    knows only 100.
+    Args:
+        images: The detections of each image.
+        category_ids: The id that each class has in the label file.
     """
-    judged = judge(images, classes, limit, kind)
-    return judged.figures(), judged.by_class().tolist()
-
-
-def coco_results(images: Sequence[Scored], category_ids: Sequence[Any]) -> list[dict[str, Any]]:
-    """The detections as COCO's results file has them."""
     results = []
     for image in images:
-        for rank, label in enumerate(image.labels):
-            entry = _entry(image.number, image.boxes[rank], label, segmentation=image.masks and image.masks[rank])
-            del entry['area'], entry['iscrowd']
-            results.append(dict(entry, category_id=category_ids[label], score=float(image.scores[rank])))
+        for index, label in enumerate(image.labels):
+            result: Annotation = dict(
+                image_id=image.number, category_id=category_ids[label], bbox=_to_xywh(image.boxes[index])
+            )
+            if image.masks:
+                result['segmentation'] = image.masks[index]
+            result['score'] = float(image.scores[index])
+            results.append(result)
     return results

@@ -1,6 +1,6 @@
 """COCO's metrics for any detection dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from mmengine.evaluator import BaseMetric
@@ -9,63 +9,90 @@ from mmengine.registry import METRICS
 
 from ..data.outlines import encode
 from ..errors import UserError
-from .coco import Scored, score
+from .coco import Scored, evaluate_coco
 
+# The name that MMDetection's CocoMetric has for each of COCO's metrics.
 MMDET_NAMES = {'AP': 'mAP', 'AP50': 'mAP_50', 'AP75': 'mAP_75', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
 
 
 class DetectionMetric(BaseMetric):
-    """Gathers a :class:`Scored` for each image."""
+    """The base of the detection metrics. It collects each image's ground truth and detections in ``results``.
+
+    Attributes:
+        with_masks: Whether to collect the predicted masks too.
+    """
 
     with_masks = False
 
-    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+    def process(self, data_batch: object, data_samples: Sequence[Mapping[str, Any]]) -> None:
+        """Collect the results of one batch."""
         for sample in data_samples:
-            if 'instances' not in sample:
-                raise UserError(f"{type(self).__name__} needs 'instances' among the meta_keys of PackDetInputs.")
-            found = sample['pred_instances']
-            if self.with_masks and 'masks' not in found:
-                raise UserError("The evaluator's metric includes 'segm', but the model predicts no masks.")
-            order = found['scores'].argsort(descending=True, stable=True)
-            boxes, scores = (found[key][order].float().cpu().numpy() for key in ('bboxes', 'scores'))
-            masks = None
-            if self.with_masks:  # from tiles they come as run lengths
-                runs = found['masks'] if isinstance(found['masks'], list) else encode(found['masks'].cpu().numpy())
-                masks = [runs[index] for index in order.tolist()]
-            image = sample['img_path'], tuple(sample['ori_shape']), sample['instances']
-            self.results.append(Scored(*image, boxes, scores, found['labels'][order].cpu().numpy(), masks))
+            self.results.append(self._collect(sample))
+
+    def _collect(self, sample: Mapping[str, Any]) -> Scored:
+        """Take the ground truth and the detections out of one data sample."""
+        if 'instances' not in sample:
+            raise UserError(f"{type(self).__name__} needs 'instances' among the meta_keys of PackDetInputs.")
+        predictions = sample['pred_instances']
+        if self.with_masks and 'masks' not in predictions:
+            raise UserError("The evaluator's metric includes 'segm', but the model predicts no masks.")
+
+        order = predictions['scores'].argsort(descending=True, stable=True)
+        masks = None
+        if self.with_masks:
+            encoded = predictions['masks']
+            if not isinstance(encoded, list):  # Masks from tiled inference are already a list of encodings.
+                encoded = encode(encoded.cpu().numpy())
+            masks = [encoded[index] for index in order.tolist()]
+        return Scored(
+            path=sample['img_path'],
+            size=tuple(sample['ori_shape']),
+            truth=sample['instances'],
+            boxes=predictions['bboxes'][order].float().cpu().numpy(),
+            scores=predictions['scores'][order].float().cpu().numpy(),
+            labels=predictions['labels'][order].cpu().numpy(),
+            masks=masks,
+        )
 
     @property
     def classes(self) -> Sequence[str]:
+        """The class names of the dataset."""
         return self.dataset_meta['classes']
 
-    def log_classes(self, title: str, values: Sequence[float]) -> None:
-        pairs = ', '.join(f'{name} {value:.3f}' for name, value in zip(self.classes, values, strict=True))
-        print_log(f'{title} by class: {pairs}', 'current')
+    def log_by_class(self, title: str, values: Iterable[float]) -> None:
+        """Log one line that has a value for each class."""
+        listing = ', '.join(f'{name} {value:.3f}' for name, value in zip(self.classes, values, strict=True))
+        print_log(f'{title} by class: {listing}', 'current')
 
 
 @METRICS.register_module()
 class InstanceMetric(DetectionMetric):
-    """``CocoMetric``'s figures under its names, without its label file or its limit of 100.
+    """The metrics of MMDetection's ``CocoMetric``, under the same names.
+
+    Unlike ``CocoMetric``, it needs no COCO label file, and it can count more than 100 detections.
 
     Args:
-        metric: ``'bbox'``, ``'segm'`` or both.
-        max_dets: The most detections of a class in an image that count.
+        metric: ``'bbox'``, ``'segm'``, or a list of both.
+        max_dets: How many detections of one class count in one image.
     """
 
     default_prefix = 'coco'
 
     def __init__(self, metric: str | Sequence[str] = 'bbox', max_dets: int = 100, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.kinds = [metric] if isinstance(metric, str) else list(metric)
-        if not set(self.kinds) <= {'bbox', 'segm'} or max_dets <= 10:
+        self.iou_types = [metric] if isinstance(metric, str) else list(metric)
+        if not set(self.iou_types) <= {'bbox', 'segm'} or max_dets <= 10:
             raise UserError("InstanceMetric takes metric='bbox', 'segm' or both, and max_dets above 10.")
-        self.with_masks, self.max_dets = 'segm' in self.kinds, max_dets
+        self.with_masks = 'segm' in self.iou_types
+        self.max_dets = max_dets
 
     def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
-        metrics: dict[str, float] = {}
-        for kind in self.kinds:
-            figures, by_class = score(results, len(self.classes), self.max_dets, kind)
-            self.log_classes(f'{kind} AP, at up to {self.max_dets} detections,', by_class)
-            metrics |= {f'{kind}_{theirs}': figures[ours] for ours, theirs in MMDET_NAMES.items()}
+        """Return the AP metrics, from 0 to 1, and log the AP of each class."""
+        metrics = {}
+        for iou_type in self.iou_types:
+            tables = evaluate_coco(results, len(self.classes), self.max_dets, iou_type)
+            self.log_by_class(f'{iou_type} AP, at up to {self.max_dets} detections,', tables.ap_by_class())
+            summary = tables.summary()
+            for coco_name, mmdet_name in MMDET_NAMES.items():
+                metrics[f'{iou_type}_{mmdet_name}'] = summary[coco_name]
         return metrics

@@ -1,74 +1,146 @@
-"""Which detections are right, what is wrong with the others, and the threshold that balances the two."""
+"""Matching detections to objects, naming the fault of each wrong detection, and choosing a score threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pycocotools import mask as mask_utils
 
 if TYPE_CHECKING:
     from .coco import Scored
 
+# What a detection can be. The constants are indices into KINDS, and every kind after IGNORED is an error.
 KINDS = ('right', 'ignored', 'duplicate', 'wrong class', 'poor box', 'background')
 RIGHT, IGNORED, DUPLICATE, WRONG_CLASS, POOR_BOX, BACKGROUND = range(len(KINDS))
-DEFAULT_THRESHOLD = 0.3  # for a model whose validation has chosen none
-_MATCH, _NEAR = 0.5, 0.1  # IoU
+NO_OBJECT = -1
+
+DEFAULT_THRESHOLD = 0.3  # the score threshold of a model for which validation has not chosen one
+_MATCH_IOU = 0.5
+_POOR_BOX_IOU = 0.1
 
 
 def overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
-    """Each pair's intersection, over its union or over the first box's area."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(min=0).prod(2)
-    ours, theirs = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (first, second))
-    return shared / np.maximum(ours[:, None] + (0 if of_first else theirs - shared), 1e-12)
+    """Compute the IoU of every pair of boxes.
+
+    Args:
+        first: ``(N, 4)`` boxes, as x1, y1, x2 and y2.
+        second: ``(M, 4)`` boxes in the same form.
+        of_first: Divide the intersection by the area of the box from ``first``, and not by the union.
+
+    Returns:
+        An ``(N, M)`` array.
+    """
+    is_crowd = np.full(len(second), of_first)  # This is how pycocotools measures the overlap with a crowd.
+    ious = mask_utils.iou(_to_xywh(first), _to_xywh(second), is_crowd)
+    return np.asarray(ious).reshape(len(first), len(second))  # With no boxes, pycocotools returns an empty list.
+
+
+def _to_xywh(boxes: np.ndarray) -> np.ndarray:
+    """Convert boxes from their corners to x, y, width and height, in the memory layout that pycocotools reads."""
+    converted = np.array(boxes, np.float64, order='C')
+    converted[:, 2:] -= converted[:, :2]
+    return converted
 
 
 @dataclass(frozen=True)
-class Matched:
-    """For each detection its kind and the object that it is about, or -1; and each object's label, less crowds."""
+class Matches:
+    """The result of matching one image. Its objects are the labelled instances that are not crowds.
+
+    Attributes:
+        kinds: The kind of each detection, as an index into ``KINDS``.
+        object_indices: For each detection, the object that it found or got wrong, or ``NO_OBJECT``.
+        object_labels: The class index of each object.
+    """
 
     kinds: np.ndarray
-    partners: np.ndarray
-    labels: np.ndarray
+    object_indices: np.ndarray
+    object_labels: np.ndarray
 
 
-def match(image: 'Scored', threshold: float = 0.0) -> Matched:
-    """As pycocotools matches at an IoU of 0.5: the best detection first, to the free object that it overlaps most."""
-    count = np.count_nonzero(image.scores >= threshold)
-    boxes = np.array([item['bbox'] for item in image.truth], float).reshape(-1, 4)
-    labels = np.array([item['bbox_label'] for item in image.truth], int)
-    crowd = np.array([item['ignore_flag'] for item in image.truth], bool)
-    kinds, partners = np.full(count, BACKGROUND), np.full(count, -1)
-    objects, names, free = boxes[~crowd], labels[~crowd], np.ones(np.count_nonzero(~crowd), bool)
-    for index, (box, label) in enumerate(zip(image.boxes[:count, None], image.labels, strict=False)):
-        near, same = overlaps(box, objects)[0], names == label
-        if (near * (same & free)).max(initial=0) >= _MATCH:
-            kinds[index], partners[index] = RIGHT, (near * (same & free)).argmax()
-            free[partners[index]] = False
-        elif crowd.any() and (overlaps(box, boxes[crowd & (labels == label)], of_first=True) >= _MATCH).any():
+def _best_object(ious: np.ndarray, is_candidate: np.ndarray, min_iou: float) -> int:
+    """Return the index of the candidate with the highest IoU, or ``NO_OBJECT`` if none reaches ``min_iou``."""
+    candidate_ious = np.where(is_candidate, ious, 0)
+    if candidate_ious.max(initial=0) < min_iou:
+        return NO_OBJECT
+    return int(candidate_ious.argmax())
+
+
+def _kind_of_error(ious: np.ndarray, same_class: np.ndarray) -> tuple[int, int]:
+    """Return the kind of a wrong detection and the index of the object that it concerns, from its IoU with each."""
+    rules = (
+        (DUPLICATE, same_class, _MATCH_IOU),
+        (WRONG_CLASS, ~same_class, _MATCH_IOU),
+        (POOR_BOX, same_class, _POOR_BOX_IOU),
+    )
+    for kind, is_candidate, min_iou in rules:
+        object_index = _best_object(ious, is_candidate, min_iou)
+        if object_index != NO_OBJECT:
+            return kind, object_index
+    return BACKGROUND, NO_OBJECT
+
+
+def match(image: 'Scored', threshold: float = 0.0) -> Matches:
+    """Match the detections of an image to its objects, as pycocotools does at an IoU of 0.5.
+
+    From the highest score down, each detection takes the unmatched object of its class that it overlaps most. A
+    detection that gets no object is ignored if it lies in a crowd of its class, and is an error otherwise.
+
+    Args:
+        image: The ground truth and the detections.
+        threshold: The lowest score of a detection to match.
+    """
+    true_boxes = np.array([instance['bbox'] for instance in image.truth], float).reshape(-1, 4)
+    true_labels = np.array([instance['bbox_label'] for instance in image.truth], int)
+    is_crowd = np.array([instance['ignore_flag'] for instance in image.truth], bool)
+    object_boxes = true_boxes[~is_crowd]
+    object_labels = true_labels[~is_crowd]
+    is_unmatched = np.ones(len(object_labels), bool)
+
+    detection_count = np.count_nonzero(image.scores >= threshold)
+    kinds = np.full(detection_count, BACKGROUND)
+    object_indices = np.full(detection_count, NO_OBJECT)
+    for index in range(detection_count):
+        box = image.boxes[index : index + 1]
+        label = image.labels[index]
+        ious = overlaps(box, object_boxes)[0]
+        same_class = object_labels == label
+
+        object_index = _best_object(ious, same_class & is_unmatched, _MATCH_IOU)
+        if object_index != NO_OBJECT:
+            kinds[index] = RIGHT
+            object_indices[index] = object_index
+            is_unmatched[object_index] = False
+            continue
+        crowd_boxes = true_boxes[is_crowd & (true_labels == label)]
+        if len(crowd_boxes) and overlaps(box, crowd_boxes, of_first=True).max() >= _MATCH_IOU:
             kinds[index] = IGNORED
         else:
-            for kind, among, least in (
-                (DUPLICATE, same, _MATCH),
-                (WRONG_CLASS, ~same, _MATCH),
-                (POOR_BOX, same, _NEAR),
-            ):
-                if (near * among).max(initial=0) >= least:
-                    kinds[index], partners[index] = kind, (near * among).argmax()
-                    break
-    return Matched(kinds, partners, names)
+            kinds[index], object_indices[index] = _kind_of_error(ious, same_class)
+    return Matches(kinds, object_indices, object_labels)
 
 
 def best_threshold(images: Sequence['Scored']) -> float | None:
-    """The one with the highest F1, midway between two detections' scores. ``None`` if no detection is right."""
-    matches = [match(image) for image in images]
-    kinds = np.concatenate([matched.kinds for matched in matches])
-    scores = np.concatenate([image.scores for image in images])[kinds != IGNORED]
-    order = np.argsort(-scores, kind='stable')
-    scores, right = scores[order], np.cumsum(kinds[kinds != IGNORED][order] == RIGHT)
-    if not right.any():
+    """Return the score threshold with the highest F1, or ``None`` if no detection is right.
+
+    The threshold lies midway between the lowest score that it keeps and the highest score that it drops.
+    """
+    all_matches = [match(image) for image in images]
+    object_count = sum(len(matches.object_labels) for matches in all_matches)
+    kinds = np.concatenate([matches.kinds for matches in all_matches])
+    scores = np.concatenate([image.scores for image in images])
+    scores = scores[kinds != IGNORED]
+    is_right = kinds[kinds != IGNORED] == RIGHT
+    if not is_right.any():
         return None
-    below = np.append(scores[1:], 0)
-    f1 = 2 * right / (np.arange(1, len(right) + 1) + sum(len(matched.labels) for matched in matches))
-    best = (f1 * (scores > below)).argmax()  # a threshold cannot part equal scores
-    return float(scores[best] + below[best]) / 2
+
+    # Entry i of each array describes the threshold that keeps the i + 1 best detections.
+    order = np.argsort(-scores, kind='stable')
+    lowest_kept = scores[order]
+    highest_dropped = np.append(lowest_kept[1:], 0)
+    right_count = np.cumsum(is_right[order])
+    kept_count = np.arange(1, len(order) + 1)
+    f1 = 2 * right_count / (kept_count + object_count)
+    f1[lowest_kept <= highest_dropped] = 0  # No threshold can separate two equal scores.
+    best = f1.argmax()
+    return float(lowest_kept[best] + highest_dropped[best]) / 2

@@ -1,157 +1,168 @@
-"""A test's report, as JSON and as one HTML page that needs no other file."""
+"""Writing a test's report as JSON, and as one HTML page that needs no other file."""
 
 import base64
 import io
 import json
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from html import escape
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 
 from ..files import write_text
 from ..pictures import default_palette
+from .report import Report
 
-WORST = 12  # images shown
-_DRAWN = 24  # classes in a matrix or a plot
-_STYLE = """
-body{font:15px/1.45 system-ui,sans-serif;margin:2em auto;max-width:1100px;padding:0 1em;color:#1c1c1c}
-h2{margin-top:1.8em;border-bottom:1px solid #ccc}p{color:#555}.wide{overflow-x:auto}
-table{border-collapse:collapse;font-variant-numeric:tabular-nums}
-td,th{padding:.25em .7em;text-align:right;border-bottom:1px solid #e4e4e4;overflow-wrap:anywhere}
-td{white-space:nowrap}th:first-child{text-align:left;min-width:8em}
-img{max-width:100%}figure{margin:1.2em 0}figure img{width:49%;margin-right:1%}figcaption{overflow-wrap:anywhere}
-"""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TEMPLATE = Path(__file__).with_name('report.html.jinja')
+_MAX_CLASSES_SHOWN = 24  # in the confusion matrix and in a plot
+_MAX_LEGEND_CHARACTERS = 40
+_MAX_VECTOR_POINTS = 2000  # More points are drawn as a bitmap, which keeps the page small.
 
 
-@dataclass
-class Report:
-    """Everything but ``pictures`` also goes into the JSON file.
+class _Confusion(NamedTuple):
+    """How often one class was predicted as another."""
 
-    Attributes:
-        summary: The figures over all classes.
-        method: How they were found, in a sentence or two.
-        classes: A row of figures for each class, with its ``name``.
-        confusion: Rows are the truth and columns the prediction. A detector's last ones are the background.
-        errors: How many of each kind.
-        curves: By class, ``recall`` and ``precision``.
-        counts: For each image, its ``file`` and the ``true`` and ``predicted`` amount of ``unit``.
-        worst: For the worst images, the ``file`` and a ``note``.
-        pictures: Their truth and prediction, as BGR images.
-    """
-
-    summary: dict[str, float]
-    method: str
-    classes: list[dict[str, Any]]
-    confusion: list[list[int]]
-    errors: dict[str, int]
-    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    counts: list[dict[str, Any]] = field(default_factory=list)
-    unit: str = 'objects'
-    worst: list[dict[str, str]] = field(default_factory=list)
-    pictures: list[Sequence[np.ndarray]] = field(default_factory=list)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float):
-        return '–' if math.isnan(value) else f'{value:.3f}'
-    return f'{value:,}' if isinstance(value, int) else escape(str(value))
-
-
-def _table(header: Iterable[Any], rows: Iterable[Sequence[Any]], shaded: bool = False) -> str:
-    lines = ['<tr>' + ''.join(f'<th>{_text(name)}</th>' for name in header)]
-    for index, (name, *values) in enumerate(rows):
-        cells = []
-        for column, value in enumerate(values):
-            hue = '40,140,70' if column == index else '210,60,40'
-            tint = f' style="background:rgba({hue},{0.7 * value / sum(values):.2f})"' if shaded and value else ''
-            cells.append(f'<td{tint}>{_text(value)}</td>')
-        lines.append(f'<tr><th>{_text(name)}</th>{"".join(cells)}')
-    return f'<div class=wide><table>{"".join(lines)}</table></div>'
-
-
-def _image(content: bytes, kind: str, title: str) -> str:
-    return f'<img alt="{escape(title)}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
-
-
-def _plot(title: str, draw: Any, **axes: Any) -> str:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    figure, buffer = Figure(figsize=(8, 4.6), layout='constrained'), io.BytesIO()
-    with rc_context({'text.parse_math': False, 'svg.fonttype': 'none'}):  # the browser has fonts for any name
-        draw(figure.add_subplot(**axes))
-        figure.savefig(buffer, format='svg')
-    return f'<h2>{title}</h2>' + _image(buffer.getvalue(), 'svg+xml', title)
-
-
-def _confusion(report: Report, names: list[str]) -> str:
-    matrix = np.array(report.confusion)
-    names = [*names, '(background)'][: len(matrix)]
-    if len(names) <= _DRAWN:
-        rows = [(name, *row) for name, row in zip(names, report.confusion, strict=True)]
-        return _table(['Truth ↓, prediction →', *names], rows, shaded=True)
-    np.fill_diagonal(matrix, 0)
-    pairs = zip(*np.unravel_index(np.argsort(-matrix, None)[:_DRAWN], matrix.shape), strict=True)
-    listed = [(names[true], names[found], int(matrix[true, found])) for true, found in pairs if matrix[true, found]]
-    return '<p>The commonest. The JSON file has the whole matrix.</p>' + _table(
-        ['Truth', 'Prediction', 'Count'], listed
-    )
-
-
-def _html(report: Report, title: str) -> str:
-    names = [row['name'] for row in report.classes]
-    colours = dict(zip(names, np.array(default_palette(len(names))) / 255, strict=True))
-
-    def curves(axes: Any) -> None:
-        shown = list(report.curves.items())[:_DRAWN]
-        lines = [axes.plot(curve['recall'], curve['precision'], color=colours[name])[0] for name, curve in shown]
-        axes.legend(lines, [name[:40] for name, _ in shown], loc='upper left', bbox_to_anchor=(1, 1), fontsize=8)
-
-    def counts(axes: Any) -> None:
-        true, found = ([row[key] for row in report.counts] for key in ('true', 'predicted'))
-        axes.axline((0, 0), slope=1, color='grey', linewidth=1)
-        axes.scatter(true, found, 18, alpha=0.6, rasterized=len(true) > 2000)
-
-    parts = [
-        f'<!doctype html><html lang=en><meta charset=utf-8><title>{escape(title)}</title>',
-        f'<meta name=viewport content="width=device-width"><style>{_STYLE}</style><h1>{escape(title)}</h1>',
-        _table(['', *report.summary], [('All classes', *report.summary.values())]),
-        f'<p>{escape(report.method)}</p><h2>Classes</h2>',
-        _table(['Class', *list(report.classes[0])[1:]], [list(row.values()) for row in report.classes]),
-        '<h2>Kinds of error</h2>' + _table(['Kind', 'Count'], list(report.errors.items())),
-        '<h2>Confusion</h2>' + _confusion(report, names),
-    ]
-    if report.curves:
-        limits = dict(xlim=(0, 1.01), ylim=(0, 1.02))
-        parts.append(_plot('Precision and recall', curves, xlabel='Recall', ylabel='Precision', **limits))
-    if report.counts:
-        labels = dict(xlabel=f'True {report.unit}', ylabel=f'Predicted {report.unit}')
-        parts.append(_plot('Predicted against true counts', counts, **labels))
-    parts.append('<h2>The worst images</h2><p>The truth is on the left, and the prediction on the right.</p>')
-    for entry, pair in zip(report.worst, report.pictures, strict=True):
-        images = ''.join(_image(cv2.imencode('.jpg', image)[1].tobytes(), 'jpeg', entry['note']) for image in pair)
-        parts.append(
-            f'<figure><figcaption>{escape(entry["file"])}: {escape(entry["note"])}</figcaption>{images}</figure>'
-        )
-    return '\n'.join(parts)
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and math.isnan(value) else value
+    truth: str
+    prediction: str
+    occurrences: int
 
 
 def write_report(report: Report, title: str, folder: Path) -> Path:
-    figures = {key: value for key, value in vars(report).items() if key != 'pictures'}
-    write_text(folder / 'report.json', json.dumps(_strict(figures)))
-    write_text(folder / 'report.html', _html(report, title))
-    return folder / 'report.html'
+    """Write ``report.json`` and ``report.html``.
+
+    Args:
+        report: The content.
+        title: The heading of the page.
+        folder: Where to write the files.
+
+    Returns:
+        The path of the page.
+    """
+    content = {name: value for name, value in vars(report).items() if name != 'pictures'}
+    write_text(folder / 'report.json', json.dumps(_nan_to_none(content)))
+    page = folder / 'report.html'
+    write_text(page, _render_page(report, title))
+    return page
+
+
+def _nan_to_none(value: object) -> object:
+    """Replace every NaN in nested dicts and lists, because JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _nan_to_none(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_nan_to_none(item) for item in value]
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value
+
+
+def _render_page(report: Report, title: str) -> str:
+    """Fill in the template. It escapes every value, so class names and file names stay text."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters['cell'] = _format_cell
+    environment.filters['jpeg_url'] = _jpeg_url
+    template = environment.from_string(_TEMPLATE.read_text(encoding='utf-8'))
+
+    matrix_names = _class_names(report)
+    if len(report.confusion) > len(matrix_names):
+        matrix_names.append('(background)')
+    top_confusions = None
+    if len(matrix_names) > _MAX_CLASSES_SHOWN:
+        top_confusions = _top_confusions(report.confusion, matrix_names)
+
+    plots = {}
+    if report.curves:
+        plots['Precision and recall'] = _plot_url(_draw_curves, report)
+    if report.counts:
+        plots['Predicted against true counts'] = _plot_url(_draw_counts, report)
+    return template.render(
+        title=title,
+        report=report,
+        class_rows=[row.values() for row in report.classes],
+        matrix_names=matrix_names,
+        top_confusions=top_confusions,
+        plots=plots,
+    )
+
+
+def _class_names(report: Report) -> list[str]:
+    return [str(row['name']) for row in report.classes]
+
+
+def _format_cell(value: object) -> str:
+    """Return the text of a table cell."""
+    if isinstance(value, float):
+        return '–' if math.isnan(value) else f'{value:.3f}'
+    if isinstance(value, int):
+        return f'{value:,}'
+    return str(value)
+
+
+def _top_confusions(confusion: list[list[int]], names: list[str]) -> list[_Confusion]:
+    """Return the largest entries of a confusion matrix that are off its diagonal."""
+    matrix = np.array(confusion)
+    np.fill_diagonal(matrix, 0)
+    largest_first = np.argsort(-matrix, axis=None)
+    confusions = []
+    for flat_index in largest_first[:_MAX_CLASSES_SHOWN]:
+        row, column = np.unravel_index(flat_index, matrix.shape)
+        if matrix[row, column]:
+            confusions.append(_Confusion(names[row], names[column], int(matrix[row, column])))
+    return confusions
+
+
+def _data_url(content: bytes, media_type: str) -> str:
+    """Return a URL that contains a whole file."""
+    return f'data:{media_type};base64,{base64.b64encode(content).decode()}'
+
+
+def _jpeg_url(image: np.ndarray) -> str:
+    """Return a BGR image as a data URL."""
+    _, jpeg = cv2.imencode('.jpg', image)
+    return _data_url(jpeg.tobytes(), 'image/jpeg')
+
+
+def _plot_url(draw: Callable[['Axes', Report], None], report: Report) -> str:
+    """Let ``draw`` fill a new plot, and return the plot as a data URL."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4.6), layout='constrained')
+    svg = io.BytesIO()
+    # A $ in a class name is not a formula. Text is left to the browser, which has fonts for every language.
+    with rc_context({'text.parse_math': False, 'svg.fonttype': 'none'}):
+        draw(figure.add_subplot(), report)
+        figure.savefig(svg, format='svg')
+    return _data_url(svg.getvalue(), 'image/svg+xml')
+
+
+def _draw_curves(axes: 'Axes', report: Report) -> None:
+    """Plot the precision-recall curves, in the colours that the classes have in the pictures."""
+    names = _class_names(report)
+    palette = np.array(default_palette(len(names))) / 255
+    colours = dict(zip(names, palette, strict=True))
+    axes.set(xlabel='Recall', ylabel='Precision', xlim=(0, 1.01), ylim=(0, 1.02))
+    lines = []
+    legend_texts = []
+    for name, curve in list(report.curves.items())[:_MAX_CLASSES_SHOWN]:
+        lines += axes.plot(curve['recall'], curve['precision'], color=colours[name])
+        legend_texts.append(name[:_MAX_LEGEND_CHARACTERS])
+    axes.legend(lines, legend_texts, loc='upper left', bbox_to_anchor=(1, 1), fontsize=8)
+
+
+def _draw_counts(axes: 'Axes', report: Report) -> None:
+    """Plot the predicted counts against the true ones, with the diagonal on which they agree."""
+    true = [row['true'] for row in report.counts]
+    predicted = [row['predicted'] for row in report.counts]
+    axes.set(xlabel=f'True {report.unit}', ylabel=f'Predicted {report.unit}')
+    axes.axline((0, 0), slope=1, color='grey', linewidth=1)
+    axes.scatter(true, predicted, s=18, alpha=0.6, rasterized=len(true) > _MAX_VECTOR_POINTS)

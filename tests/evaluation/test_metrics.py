@@ -1,3 +1,5 @@
+"""The metrics agree with the official tools of BDD100K and MMDetection, and with AGAR's definitions."""
+
 import json
 from pathlib import Path
 
@@ -17,8 +19,10 @@ OFFICIAL |= dict(AR1=23.877338, AR10=38.050037, AR100=40.951605, ARs=25.553049, 
 
 
 def sample(name, truth, boxes, scores, labels, shape=(720, 1280), **more):
-    found = dict(bboxes=torch.tensor(boxes).reshape(-1, 4), scores=torch.tensor(scores), labels=torch.tensor(labels))
-    return dict(img_path=name, ori_shape=shape, instances=truth, pred_instances={**found, **more})
+    predictions = dict(
+        bboxes=torch.tensor(boxes).reshape(-1, 4), scores=torch.tensor(scores), labels=torch.tensor(labels), **more
+    )
+    return dict(img_path=name, ori_shape=shape, instances=truth, pred_instances=predictions)
 
 
 def evaluate(metric, classes, data):
@@ -38,52 +42,74 @@ def test_bdd100k_gives_the_official_figures(samples, capsys):
 def test_the_metric_and_the_submission_that_it_writes_score_the_same(samples):
     labels = samples / 'bdd100k_eval/track_sample_anns.json'
     images = read_submission(labels, samples / 'bdd100k_eval/bbox_predictions.json')
-    data = [sample(f'val/{i.path}', i.truth, i.boxes, i.scores, i.labels) for i in reversed(images)]
+    data = [
+        sample(f'val/{image.path}', image.truth, image.boxes, image.scores, image.labels) for image in reversed(images)
+    ]
     assert evaluate(BDD100KMetric('out.json'), CLASSES, data) == pytest.approx(OFFICIAL, abs=1e-5)
     assert score_submission(labels, 'out.json') == pytest.approx(OFFICIAL, abs=1e-5)
     written = json.loads(Path('out.json').read_text())[0]
-    assert set(written) == {'name', 'labels'} and set(written['labels'][0]) == {'id', 'category', 'score', 'box2d'}
+    assert set(written) == {'name', 'labels'}
+    assert set(written['labels'][0]) == {'id', 'category', 'score', 'box2d'}
 
 
-def plate(colonies, found):
-    boxes = [[50.0 * (i % 20), 50.0 * (i // 20), 50.0 * (i % 20) + 40, 50.0 * (i // 20) + 40] for i in range(400)]
-    truth = [dict(bbox=box, bbox_label=0, ignore_flag=0) for box in boxes[:colonies]]
-    return sample('plate.jpg', truth, boxes[: found + 1], [0.9] * found + [0.2], [0] * (found + 1))
+def plate(true_count, predicted_count):
+    """Return a grid of colonies, with perfect detections and one more whose score is too low to be counted."""
+    boxes = []
+    for index in range(400):
+        row, column = divmod(index, 20)
+        boxes.append([50.0 * column, 50.0 * row, 50.0 * column + 40, 50.0 * row + 40])
+    truth = [dict(bbox=box, bbox_label=0, ignore_flag=0) for box in boxes[:true_count]]
+    scores = [0.9] * predicted_count + [0.2]
+    return sample('plate.jpg', truth, boxes[: len(scores)], scores, [0] * len(scores))
 
 
 def test_300_perfect_boxes_score_1_and_count_300():
     scores = evaluate(AGARMetric(), ['a'], [plate(300, 300)])
-    assert (scores['AP@1000'], scores['count_MAE'], scores['count_sMAPE']) == (pytest.approx(100), 0, 0)
+    assert scores['AP@1000'] == pytest.approx(100)
+    assert scores['count_MAE'] == 0
+    assert scores['count_sMAPE'] == 0
     assert scores['AP@100'] == pytest.approx(100 * 34 / 101)  # recall ends at a third
     assert evaluate(InstanceMetric(max_dets=400), ['a'], [plate(300, 300)])['bbox_mAP'] == pytest.approx(1)
 
 
 def test_count_errors():
     scores = evaluate(AGARMetric(), ['a'], [plate(30, 10), plate(0, 0), plate(0, 4), plate(5, 5)])
-    assert (scores['count_MAE'], scores['count_sMAPE']) == (6, 100 * (20 / 40 + 1) / 4)
+    assert scores['count_MAE'] == 6
+    assert scores['count_sMAPE'] == 100 * (20 / 40 + 1) / 4
 
 
 def test_instance_metric_equals_mmdetections_on_real_labels(samples):
     from mmdet.datasets import CocoDataset
     from mmdet.evaluation import CocoMetric
 
-    labels = samples / 'coco_tiny/annotations/instances_val2017.json'
-    theirs, rng, data = CocoMetric(str(labels), ['bbox', 'segm']), np.random.default_rng(0), []
-    coco = theirs._coco_api
+    label_file = samples / 'coco_tiny/annotations/instances_val2017.json'
+    reference = CocoMetric(str(label_file), ['bbox', 'segm'])
+    coco = reference._coco_api
+    rng = np.random.default_rng(0)
+    data = []
     for image_id, image in coco.imgs.items():
-        anns = coco.imgToAnns[image_id]
-        boxes = np.array([a['bbox'] for a in anns]).reshape(-1, 4) @ (np.eye(4) + np.eye(4, k=2))
-        classes = [coco.getCatIds().index(a['category_id']) for a in anns]
-        truth = [
-            dict(bbox=box.tolist(), bbox_label=label, ignore_flag=a['iscrowd'], area=a['area'], mask=a['segmentation'])
-            for a, box, label in zip(anns, boxes, classes, strict=True)
-        ]
-        shape = image['height'], image['width']
-        masks = np.array([np.roll(coco.annToMask(a), 2, 1) for a in anns], bool).reshape(-1, *shape)
-        found = (boxes + rng.normal(0, 1, boxes.shape)).astype(np.float32), rng.random(len(anns), np.float32), classes
-        data.append(dict(sample('', truth, *found, shape, masks=torch.tensor(masks)), img_id=image_id))
-    wanted = evaluate(theirs, CocoDataset.METAINFO['classes'], data)
-    assert 0.2 < wanted['segm_mAP'] < 0.9
-    assert evaluate(InstanceMetric(['bbox', 'segm']), CocoDataset.METAINFO['classes'], data) == pytest.approx(
-        wanted, abs=6e-4
-    )
+        shape = (image['height'], image['width'])
+        truth = []
+        shifted_masks = []
+        for annotation in coco.imgToAnns[image_id]:
+            x, y, width, height = annotation['bbox']
+            instance = dict(
+                bbox=[x, y, x + width, y + height],
+                bbox_label=coco.getCatIds().index(annotation['category_id']),
+                ignore_flag=annotation['iscrowd'],
+                area=annotation['area'],
+                mask=annotation['segmentation'],
+            )
+            truth.append(instance)
+            shifted_masks.append(np.roll(coco.annToMask(annotation), 2, axis=1))
+        boxes = np.array([instance['bbox'] for instance in truth]).reshape(-1, 4)
+        noisy_boxes = (boxes + rng.normal(0, 1, boxes.shape)).astype(np.float32)
+        scores = rng.random(len(truth), np.float32)
+        labels = [instance['bbox_label'] for instance in truth]
+        masks = torch.tensor(np.array(shifted_masks, bool).reshape(-1, *shape))
+        data.append(dict(sample('', truth, noisy_boxes, scores, labels, shape, masks=masks), img_id=image_id))
+
+    classes = CocoDataset.METAINFO['classes']
+    expected = evaluate(reference, classes, data)
+    assert 0.2 < expected['segm_mAP'] < 0.9
+    assert evaluate(InstanceMetric(['bbox', 'segm']), classes, data) == pytest.approx(expected, abs=6e-4)
