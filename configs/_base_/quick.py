@@ -1,4 +1,4 @@
-# What the quick configs share: narrow backbones of about equal size, and one seeded recipe that suits a CPU core.
+# Two narrow backbones of about equal size, and a seeded recipe that suits one CPU core, for a config to inherit.
 _base_ = './plugin.py'
 
 narrow_plgvit = dict(

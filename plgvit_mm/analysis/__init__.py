@@ -1,1 +1,1 @@
-"""Looking at models and runs: their cost, their attention and their results."""
+"""Measures models and runs: their cost, speed and heat maps, the paper's tables, and comparisons of backbones."""

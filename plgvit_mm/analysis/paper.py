@@ -1,4 +1,4 @@
-"""The paper's figures, from the metafile."""
+"""Reads the figures that the paper reports from ``configs/metafile.yml``."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +9,17 @@ from ..shipped import CONFIG_DIR
 
 
 @dataclass(frozen=True)
-class Row:
+class PaperRow:
+    """One model, as the paper reports it.
+
+    Attributes:
+        tables: The numbers of the tables that list it.
+        dataset: The dataset that it was trained and scored on.
+        metrics: Its scores in percent, by name.
+        parameters: Its number of parameters, if the paper gives it.
+        macs: Its multiply-accumulates for one image, if the paper gives them.
+    """
+
     tables: list[int]
     dataset: str
     metrics: dict[str, float]
@@ -18,11 +28,17 @@ class Row:
 
 
 @cache
-def paper_rows() -> dict[str, Row]:
-    """By config name, in the paper's order."""
+def paper_rows() -> dict[str, PaperRow]:
+    """Return the paper's models by the name of their config, in the paper's order."""
     rows = {}
     for model in load(CONFIG_DIR / 'metafile.yml')['Models']:
-        meta, [result] = model['Metadata'], model['Results']
-        cost = meta.get('Parameters'), meta.get('FLOPs')
-        rows[model['Name']] = Row(meta['Paper Tables'], result['Dataset'], result['Metrics'], *cost)
+        metadata = model['Metadata']
+        [result] = model['Results']
+        rows[model['Name']] = PaperRow(
+            tables=metadata['Paper Tables'],
+            dataset=result['Dataset'],
+            metrics=result['Metrics'],
+            parameters=metadata.get('Parameters'),
+            macs=metadata.get('FLOPs'),
+        )
     return rows

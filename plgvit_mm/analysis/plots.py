@@ -1,4 +1,4 @@
-"""Saving figures."""
+"""Helpers for Matplotlib's figures."""
 
 from pathlib import Path
 
@@ -8,9 +8,15 @@ from ..errors import UserError
 from ..files import replacing
 
 
+def plain_label(text: str) -> str:
+    """Escape a user's text, so that Matplotlib does not read its dollar signs as a formula."""
+    return text.replace('$', r'\$')
+
+
 def save_figure(figure: Figure, path: str | Path) -> None:
-    kind = Path(path).suffix[1:].lower()
-    if kind not in ('png', 'jpg', 'pdf', 'svg'):
+    """Save a figure in the format that the file's suffix names."""
+    file_format = Path(path).suffix[1:].lower()
+    if file_format not in ('png', 'jpg', 'pdf', 'svg'):
         raise UserError(f'{path}: the name must end in .png, .jpg, .pdf or .svg.')
     with replacing(path) as stream:
-        figure.savefig(stream, format=kind, dpi=130)
+        figure.savefig(stream, format=file_format, dpi=130)

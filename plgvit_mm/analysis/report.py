@@ -1,17 +1,16 @@
-"""Finished runs as the paper's tables, with whatever sets a run apart from the recipe."""
+"""Writes finished runs as the paper's tables, with a note wherever a run differs from the paper's recipe."""
 
-import json
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, blame
-from ..files import read_text
-from .paper import Row, paper_rows
+from ..evaluation.results_file import RESULTS, ScoreRecord, read_results
+from .metrics import METRICS
+from .paper import PaperRow, paper_rows
 
-# Training and validation images. Filtering leaves out a few percent.
+# The numbers of training and validation images.
 DATASET_SIZES = {
     'ImageNet-1k': (1_281_167, 50_000),
     'COCO': (118_287, 5_000),
@@ -19,102 +18,154 @@ DATASET_SIZES = {
     'AGAR': (5_241, 1_747),
     'ADE20K': (20_210, 2_000),
 }
-_AP = {'AP': 'mAP', 'AP50': 'mAP_50', 'AP75': 'mAP_75', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
-# A logged key's name in the metafile, and the factor that makes it percent.
-METRICS = {
-    'accuracy/top1': ('Top 1 Accuracy', 1),
-    'accuracy/top5': ('Top 5 Accuracy', 1),
-    'mIoU': ('mIoU', 1),
-    **{f'coco/bbox_{key}': (f'box {name}', 100) for name, key in _AP.items()},
-    **{f'coco/segm_{key}': (f'mask {name}', 100) for name, key in _AP.items()},
-    **{f'bdd100k/{name}': (f'box {name}', 1) for name in _AP},
-    **{f'agar/{name}@100': (f'box {name}', 1) for name in _AP},
-}
+_SIZE_TOLERANCE = 0.05  # filtering leaves out a few percent of the images
+_PAPER_TABLES = range(1, 7)
+
+Recipe = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Run:
+class RunSummary:
+    """What the report shows of one work folder.
+
+    Attributes:
+        folder: The work folder.
+        experiment: The name of the shipped config that the run is based on, if any.
+        scores: The scores in percent, under the names that the metafile uses.
+        notes: Sentences about the run's recipe and starting weights.
+    """
+
     folder: Path
     experiment: str | None
-    scores: dict[str, float]  # in percent, by the metafile's names
+    scores: dict[str, float]
     notes: list[str]
 
 
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    """The whole lines of a JSON Lines log. A kill may have cut the last."""
-    with blame(path, ValueError):
-        return [json.loads(line) for line in read_text(path).split('\n')[:-1] if line.strip()]
+def _is_other_size(images: int, expected: int) -> bool:
+    return abs(images / expected - 1) > _SIZE_TOLERANCE
 
 
-def _departures(result: Mapping[str, Any], row: Row, recipe: Mapping[str, Any]) -> Iterator[str]:
-    run, (train_images, val_images) = result['run'], DATASET_SIZES[row.dataset]
-    if abs(result['images'] / val_images - 1) > 0.05:
-        yield f'scored on other data ({result["images"]:,} images, not {val_images:,})'
+def _recipe_differences(record: ScoreRecord, row: PaperRow, recipe: Recipe) -> Iterator[str]:
+    """Yield a phrase for each way in which a run differs from the paper's ``recipe``."""
+    train_images, val_images = DATASET_SIZES[row.dataset]
+    if _is_other_size(record.images, val_images):
+        yield f'scored on other data ({record.images:,} images, not {val_images:,})'
+    run = record.run
     if run is None:
         yield 'no record of its training'
         return
-    if run['recipe']['data'] != recipe['data'] or abs(run['images'] / train_images - 1) > 0.05:
-        yield f'trained on other data ({run["images"]:,} images, not about {train_images:,})'
-    if (row.dataset == 'ImageNet-1k') == bool(run['start_weights']):
-        yield 'not from scratch' if run['start_weights'] else 'no pretraining'
-    if (length := run['recipe']['length']) != recipe['length']:
-        kind = 'shorter' if length < recipe['length'] else 'longer'
-        yield f'a {kind} schedule ({length:,}, not {recipe["length"]:,})'
-    if result['step'] < run['steps']:
-        yield f'unfinished (step {result["step"]:,} of {run["steps"]:,})'
-    if run['recipe']['batch'] != recipe['batch']:
-        yield f'batch {run["recipe"]["batch"]}, not {recipe["batch"]}'
+    if run.recipe['data'] != recipe['data'] or _is_other_size(run.images, train_images):
+        yield f'trained on other data ({run.images:,} images, not about {train_images:,})'
+
+    paper_trains_from_scratch = row.dataset == 'ImageNet-1k'
+    if paper_trains_from_scratch and run.start_weights:
+        yield 'not from scratch'
+    if not paper_trains_from_scratch and not run.start_weights:
+        yield 'no pretraining'
+
+    length = run.recipe['length']
+    if length != recipe['length']:
+        comparison = 'shorter' if length < recipe['length'] else 'longer'
+        yield f'a {comparison} schedule ({length:,}, not {recipe["length"]:,})'
+    if record.step is not None and record.step < run.steps:
+        yield f'unfinished (step {record.step:,} of {run.steps:,})'
+    if run.recipe['batch'] != recipe['batch']:
+        yield f'batch {run.recipe["batch"]}, not {recipe["batch"]}'
     for name in ('model', 'augmentation', 'optimiser', 'LR curve'):
-        if run['recipe'][name] != recipe[name]:
+        if run.recipe[name] != recipe[name]:
             yield f'another {name}'
 
 
-def read_run(path: Path, recipe_of: Callable[[str], Mapping[str, Any]]) -> Run:
-    """Summarise a work folder's results file by its latest plain score and its latest multi-scale score."""
-    if not path.is_file() or not (results := read_lines(path)):
-        raise UserError(f'{path.parent}: no {path.name}: nothing has been scored here. Run plgvit test in it.')
-    with blame(path, KeyError, TypeError):
-        experiment = results[-1]['experiment']
-        latest = {result['tta']: result for result in results if result['experiment'] == experiment}
-        scores: dict[str, float] = {}
-        notes: list[str] = []
-        for tta, result in sorted(latest.items()):
-            for key, value in result['metrics'].items():
-                if key in METRICS and value >= 0:  # -1 or NaN: no label bore on it
-                    scores[METRICS[key][0] + '(ms+flip)' * tta] = value * METRICS[key][1]
-            if experiment in paper_rows():
-                notes += _departures(result, paper_rows()[experiment], recipe_of(experiment))
-        start = (results[-1]['run'] or {}).get('start_weights')
-    notes = [f'**Off recipe:** {"; ".join(dict.fromkeys(notes))}.'] if notes else []
-    return Run(path.parent, experiment, scores, notes + ([f'Started from {Path(start).name}.'] if start else []))
+def _scores_in_percent(record: ScoreRecord) -> dict[str, float]:
+    suffix = '(ms+flip)' if record.tta else ''
+    scores = {}
+    for key, value in record.metrics.items():
+        # An evaluator gives -1 or NaN for a score that no label counts towards.
+        if key in METRICS and value >= 0:
+            scores[METRICS[key].title + suffix] = value * METRICS[key].to_percent
+    return scores
 
 
-def _line(cells: Sequence[object]) -> str:
-    return '| ' + ' | '.join(' '.join(str(cell).replace('|', '\\|').split()) for cell in cells) + ' |'
+def summarise_run(work_dir: Path, shipped_recipe: Callable[[str], Recipe]) -> RunSummary:
+    """Summarise a work folder by its latest scores with and without test-time augmentation.
+
+    Args:
+        work_dir: A work folder of ``train`` or ``test``.
+        shipped_recipe: Gives the recipe of a shipped config from its name.
+    """
+    records = read_results(work_dir)
+    if not records:
+        raise UserError(f'{work_dir}: no {RESULTS}: nothing has been scored here. Run plgvit test in it.')
+    last = records[-1]
+    experiment = last.experiment
+    latest_by_tta = {record.tta: record for record in records if record.experiment == experiment}
+
+    scores: dict[str, float] = {}
+    differences: list[str] = []
+    with blame(work_dir / RESULTS, KeyError, TypeError):
+        for tta in sorted(latest_by_tta):
+            record = latest_by_tta[tta]
+            scores.update(_scores_in_percent(record))
+            if experiment is not None and experiment in paper_rows():
+                differences.extend(_recipe_differences(record, paper_rows()[experiment], shipped_recipe(experiment)))
+
+    notes = []
+    if differences:
+        unique_differences = dict.fromkeys(differences)
+        notes.append(f'**Off recipe:** {"; ".join(unique_differences)}.')
+    if last.run is not None and last.run.start_weights:
+        notes.append(f'Started from {Path(last.run.start_weights).name}.')
+    return RunSummary(work_dir, experiment, scores, notes)
 
 
-def _table(title: str, runs: Sequence[Run]) -> list[str]:
-    reported = [row.metrics if (row := paper_rows().get(run.experiment or '')) else {} for run in runs]
-    columns = list(dict.fromkeys(n for run, paper in zip(runs, reported, strict=True) for n in paper or run.scores))
-    lines = [f'## {title}', '', _line(['Run', '', *columns, 'Notes']), '|---|---|' + '--:|' * len(columns) + '---|']
-    for run, paper in zip(runs, reported, strict=True):
-        ours, theirs = ([scores.get(name, math.nan) for name in columns] for scores in (run.scores, paper))
-        rows = [(f'{run.experiment or "own config"} ({run.folder})', 'this run', ours, '.1f', ' '.join(run.notes))]
+def _markdown_row(cells: Sequence[str]) -> str:
+    """Join cells into a row. A bar or a line break inside a cell would break the table."""
+    escaped = [cell.replace('|', '\\|') for cell in cells]
+    single_lines = [' '.join(cell.split()) for cell in escaped]
+    return '| ' + ' | '.join(single_lines) + ' |'
+
+
+def _score_cells(scores: Mapping[str, float], columns: Sequence[str], style: str = '.1f') -> list[str]:
+    return [format(scores[name], style) if name in scores else '' for name in columns]
+
+
+def _paper_scores(run: RunSummary) -> dict[str, float]:
+    row = paper_rows().get(run.experiment or '')
+    return row.metrics if row else {}
+
+
+def _markdown_table(title: str, runs: Sequence[RunSummary]) -> list[str]:
+    columns: list[str] = []
+    for run in runs:
+        for name in _paper_scores(run) or run.scores:
+            if name not in columns:
+                columns.append(name)
+
+    header = _markdown_row(['Run', '', *columns, 'Notes'])
+    alignment = '|---|---|' + '--:|' * len(columns) + '---|'
+    lines = [f'## {title}', '', header, alignment]
+    for run in runs:
+        run_title = f'{run.experiment or "own config"} ({run.folder})'
+        lines.append(_markdown_row([run_title, 'this run', *_score_cells(run.scores, columns), ' '.join(run.notes)]))
+        paper = _paper_scores(run)
         if paper:
-            difference = [round(a, 1) - b for a, b in zip(ours, theirs, strict=True)]
-            rows += [('', 'paper', theirs, '.1f', ''), ('', 'difference', difference, '+.1f', '')]
-        for name, kind, values, style, notes in rows:
-            lines.append(_line([name, kind, *('' if math.isnan(v) else format(v, style) for v in values), notes]))
+            differences = {name: round(run.scores[name], 1) - paper[name] for name in paper if name in run.scores}
+            lines.append(_markdown_row(['', 'paper', *_score_cells(paper, columns), '']))
+            lines.append(_markdown_row(['', 'difference', *_score_cells(differences, columns, '+.1f'), '']))
     return [*lines, '']
 
 
-def tables(runs: Sequence[Run]) -> str:
-    """Markdown, with the runs in the paper's order."""
+def markdown_tables(runs: Sequence[RunSummary]) -> str:
+    """Return the runs as Markdown tables, grouped and ordered as in the paper."""
     lines = ['Rows named "paper" are as reported by the paper. All figures are in percent.', '']
-    for number in range(1, 7):
-        names = [name for name, row in paper_rows().items() if number in row.tables]
-        if chosen := [run for name in names for run in runs if run.experiment == name]:
-            lines += _table(f'Table {number}', chosen)
-    if others := [run for run in runs if run.experiment not in paper_rows()]:
-        lines += _table('Not in the paper', others)
+    for number in _PAPER_TABLES:
+        table_runs = []
+        for name, row in paper_rows().items():
+            if number in row.tables:
+                table_runs += [run for run in runs if run.experiment == name]
+        if table_runs:
+            lines += _markdown_table(f'Table {number}', table_runs)
+    other_runs = [run for run in runs if run.experiment not in paper_rows()]
+    if other_runs:
+        lines += _markdown_table('Not in the paper', other_runs)
     return '\n'.join(lines)

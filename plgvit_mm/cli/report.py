@@ -1,32 +1,43 @@
-"""Turn finished runs into the paper's tables, beside the paper's figures, and plot their curves."""
+"""Write finished runs as the paper's tables, beside the paper's figures, and plot their curves."""
 
 import argparse
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its parser."""
     parser.add_argument('work_dir', nargs='+', help='work folders of plgvit train or plgvit test')
-    parser.add_argument('--out-dir', metavar='DIR', default='report', help='default: %(default)s')
+    parser.add_argument(
+        '--out-dir', metavar='DIR', default='report', help='for tables.md and curves.png (default: %(default)s)'
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the tables, and save them with the curves."""
     from ..analysis.curves import plot_curves
-    from ..analysis.report import read_run, tables
+    from ..analysis.report import markdown_tables, summarise_run
     from ..engine.config import load_config
     from ..engine.recipe import recipe_of
-    from ..engine.record import RESULTS
+    from ..evaluation.results_file import read_results
     from ..files import write_text
     from ..shipped import shipped_config
 
-    files = [Path(folder, RESULTS) for folder in args.work_dir]
-    if scored := [path for path in files if path.is_file() and path.stat().st_size]:
-        for path in sorted(set(files) - set(scored)):
-            print(f'Left out {path.parent}: nothing has been scored there.', file=sys.stderr)
-        files = scored
-    shipped_recipe = cache(lambda name: recipe_of(load_config(shipped_config(name))))
-    text = tables([read_run(path, shipped_recipe) for path in files])
+    @cache
+    def shipped_recipe(name: str) -> dict[str, Any]:
+        return recipe_of(load_config(shipped_config(name)))
+
+    folders = [Path(folder) for folder in args.work_dir]
+    scored = [folder for folder in folders if read_results(folder)]
+    # A folder without scores is an error only if no folder has any.
+    if scored:
+        for folder in sorted(set(folders) - set(scored)):
+            print(f'Left out {folder}: nothing has been scored there.', file=sys.stderr)
+        folders = scored
+
+    text = markdown_tables([summarise_run(folder, shipped_recipe) for folder in folders])
     write_text(Path(args.out_dir, 'tables.md'), text)
-    plot_curves(files, Path(args.out_dir, 'curves.png'))
+    plot_curves(folders, Path(args.out_dir, 'curves.png'))
     print(f'{text}\nSaved tables.md and curves.png in {args.out_dir}')

@@ -10,7 +10,10 @@ from ..helpers import narrow, plgvit
 
 def test_parts_add_up_beside_the_papers_figure(capsys):
     assert plgvit('flops', 'mask_rcnn_plgvit_t_3x') == 0
-    rows = {line[:26].rstrip(): line[26:].split() for line in capsys.readouterr().out.split('GMACs\n')[-1].splitlines()}
+    rows = {}
+    for line in capsys.readouterr().out.split('GMACs\n')[-1].splitlines():
+        name, *figures = line.rsplit(maxsplit=2)
+        rows[name] = figures
     assert rows.pop('reported by the paper') == ['46.3', '250']
     total = float(rows.pop('total')[1])
     assert abs(sum(float(row[1]) for name, row in rows.items() if name[0] != ' ') - total) < 0.03

@@ -30,7 +30,8 @@ def test_the_heat_lies_on_the_evidence_in_a_non_square_image(label, rows, column
     image[1, 4:12, 80:100] = image[2, 28:36, 8:16] = 1
     batch = dict(inputs=[image], data_samples=[BaseDataElement(metainfo=dict(ori_shape=(80, 208)))])
     heat, explained = grad_cam(ColourClassifier(), batch, label)
-    assert heat.shape == (80, 208) and explained == (label or 1)
+    assert heat.shape == (80, 208)
+    assert explained == (label or 1)
     assert [(axis.min(), axis.max() + 1) for axis in np.nonzero(heat > 0.5)] == [rows, columns]
 
 

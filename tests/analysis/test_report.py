@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from plgvit_mm.analysis.curves import score_curve
 from plgvit_mm.engine.config import load_config
 from plgvit_mm.engine.recipe import experiment_of, recipe_of
 
@@ -24,10 +25,10 @@ def report(options=None, scored=None, **trained):
 
 def test_a_run_on_the_recipe_stands_beside_the_paper():
     text = report({'model.backbone.with_cp': True, 'train_dataloader.batch_size': 1})
-    assert all(
-        row in text for row in ('## Table 3', '| this run | 32.5 |', '| paper | 33.0 |', '| difference | -0.5 |')
-    )
-    assert 'Off recipe' not in text and 'Started from in1k.pth' in text
+    for row in ('## Table 3', '| this run | 32.5 |', '| paper | 33.0 |', '| difference | -0.5 |'):
+        assert row in text
+    assert 'Off recipe' not in text
+    assert 'Started from in1k.pth' in text
 
 
 @pytest.mark.parametrize(
@@ -58,3 +59,25 @@ def test_a_config_belongs_to_the_experiment_that_it_inherits():
 
 def test_a_folder_with_no_scores_is_named(capsys):
     assert 'elsewhere: no results.jsonl' in refusal(capsys, 'report', 'elsewhere')
+
+
+@pytest.mark.parametrize(
+    'line, message',
+    [('{"step": \n', 'line 1 is not valid JSON'), ('[1]\n', 'not a JSON object'), ('{"run": null}\n', 'experiment')],
+)
+def test_a_damaged_results_file_is_named(line, message, capsys):
+    Path('results.jsonl').write_text(line)
+    error = refusal(capsys, 'report', '.')
+    assert 'results.jsonl: ' in error
+    assert message in error
+
+
+def test_a_test_score_does_not_replace_a_point_of_the_validation_curve():
+    shared = dict(experiment=None, run=None, images=5, tta=False)
+    lines = [
+        dict(shared, step=1, metrics={'coco/bbox_mAP': 0.25}),
+        dict(shared, step=2, metrics={'coco/bbox_mAP': 0.5}, split='val'),
+        dict(shared, step=2, metrics={'coco/bbox_mAP': 0.75}, split='test'),
+    ]
+    Path('results.jsonl').write_text(''.join(json.dumps(line) + '\n' for line in lines))
+    assert score_curve(Path()) == ('box AP', {1: 25, 2: 50})

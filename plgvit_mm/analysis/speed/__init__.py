@@ -1,1 +1,1 @@
-"""Measuring the compute paths against their peers, and checking them against each other."""
+"""Times the backbone's compute paths beside other backbones, and checks the paths against each other."""

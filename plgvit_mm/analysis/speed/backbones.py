@@ -1,4 +1,4 @@
-"""The backbones that the benchmark compares, as jobs."""
+"""Builds the benchmark's jobs for bare backbones: PLG-ViT on each compute path, Swin and ConvNeXt."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,16 +15,18 @@ from ...ops.paths import obstacle_to
 from .timing import Job
 
 BASELINE = 'Swin-T, MMDetection'
-_BLOCKS = ('PLGBlock', 'SwinBlock', 'SwinTransformerBlock', 'ConvNeXtBlock')
+_BLOCK_CLASSES = ('PLGBlock', 'SwinBlock', 'SwinTransformerBlock', 'ConvNeXtBlock')
 
 
 def our_paths(device: torch.device) -> dict[str, str]:
-    """Each row's ``impl``."""
-    images, kernels = torch.empty(1, 3, 1, 1, device=device), 'fused' if device.type == 'cuda' else 'native'
+    """Return the ``impl`` of each compute path that runs on this device, by the name of its row, fastest last."""
+    images = torch.empty(1, 3, 1, 1, device=device)
+    kernels = 'fused' if device.type == 'cuda' else 'native'
     return {f'PLG-ViT-T, {impl}': impl for impl in ('plain', 'lean', kernels) if not obstacle_to(impl, images)}
 
 
 def _builders(images: Tensor) -> Iterator[tuple[str, Callable[[], nn.Module]]]:
+    """Yield the name of each row, and a function that builds its backbone."""
     yield BASELINE, partial(MODELS.build, dict(type='mmdet.SwinTransformer', drop_path_rate=0.2))
     for name, impl in our_paths(images.device).items():
         yield name, partial(PLGViT, drop_path_rate=0.2, impl=impl)
@@ -37,32 +39,36 @@ def _builders(images: Tensor) -> Iterator[tuple[str, Callable[[], nn.Module]]]:
 
 
 def _compile_blocks(model: nn.Module) -> nn.Module:
-    torch._dynamo.config.cache_size_limit = torch._dynamo.config.accumulated_cache_size_limit = 4096
+    # All blocks of a class share one cache, and each shape needs an entry.
+    torch._dynamo.config.cache_size_limit = 4096
+    torch._dynamo.config.accumulated_cache_size_limit = 4096
     for module in model.modules():
-        if type(module).__name__ in _BLOCKS:
+        if type(module).__name__ in _BLOCK_CLASSES:
             module.forward = torch.compile(module.forward, dynamic=False)
     return model
 
 
 def job(model: nn.Module, images: Tensor, training: bool) -> Job:
-    """A forward pass, and for training a backward pass. It is in bfloat16 on a GPU."""
+    """Return a job that runs a forward pass, and for training a backward pass too. On a GPU it uses bfloat16."""
     model.to(images.device).train(training)
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
             module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
 
     def run() -> None:
-        mixed = torch.autocast(images.device.type, torch.bfloat16, images.is_cuda, cache_enabled=False)
-        with torch.set_grad_enabled(training), mixed:
-            outs = model(images)
+        autocast = torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda, cache_enabled=False)
+        with torch.set_grad_enabled(training), autocast:
+            outputs = model(images)
         if training:
-            torch.stack([out.mean() for out in outs]).sum().backward()
+            loss = torch.stack([output.mean() for output in outputs]).sum()
+            loss.backward()
             model.zero_grad()
 
     return run
 
 
 def _graphed(model: Any, images: Tensor, training: bool) -> Job:
+    """Return a job whose CUDA graph has already been recorded."""
     model._graphs = Graphs(trusted=True)
     run = job(model, images, training)
     for _ in range(STREAK):
@@ -71,12 +77,20 @@ def _graphed(model: Any, images: Tensor, training: bool) -> Job:
 
 
 def jobs(images: Tensor, training: bool, compiled: bool, graphs: bool) -> dict[str, Job]:
-    found = {}
+    """Return the job of each row.
+
+    Args:
+        images: The input batch, on the device to time.
+        training: Whether to time the backward pass too.
+        compiled: Whether to add rows whose blocks go through ``torch.compile``.
+        graphs: Whether to add rows that replay CUDA graphs.
+    """
+    rows = {}
     for name, build in _builders(images):
-        found[name] = job(build(), images, training)
-        thrifty = name.endswith(('lean', 'native', 'fused'))  # under the compiler these are the plain path
-        if compiled and not thrifty:
-            found[f'{name}, compiled'] = job(_compile_blocks(build()), images, training)
-        if graphs and thrifty:
-            found[f'{name}, CUDA graph'] = _graphed(build(), images, training)
-    return found
+        rows[name] = job(build(), images, training)
+        is_fast_path = name.endswith(('lean', 'native', 'fused'))
+        if compiled and not is_fast_path:  # under the compiler, the fast paths fall back to the plain one
+            rows[f'{name}, compiled'] = job(_compile_blocks(build()), images, training)
+        if graphs and is_fast_path:
+            rows[f'{name}, CUDA graph'] = _graphed(build(), images, training)
+    return rows

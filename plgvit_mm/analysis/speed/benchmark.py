@@ -1,27 +1,48 @@
-"""The benchmark's pieces of work, and their tables."""
+"""Defines the benchmark's workloads, runs them and formats their tables."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import torch
 
 from ...models import PLGViT
+from ..tables import format_table
 from . import backbones, detectors
 from .timing import Job, measure
 
-Shape = tuple[int, int, int]
-# A title, then the batch, height and width on a GPU and on a CPU.
-WORK: dict[str, tuple[str, Shape, Shape]] = {
-    'infer': ('Backbone, inference on one image', (1, 800, 1344), (1, 800, 1344)),
-    'infer-batch': ('Backbone, inference on a batch', (128, 224, 224), (16, 224, 224)),
-    'train': ('Backbone, forward and backward', (4, 800, 1344), (1, 512, 672)),
-    'detector': ("Mask R-CNN's whole training step", (4, 800, 1344), (1, 512, 672)),
-    'scaling': ('Backbone, inference on ten times the pixels', (1, 800, 1344), (1, 448, 672)),
+Shape = tuple[int, int, int]  # batch size, height and width
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The title of one table, and its default input on each kind of device."""
+
+    title: str
+    gpu_shape: Shape
+    cpu_shape: Shape
+
+
+WORKLOADS = {
+    'infer': Workload('Backbone, inference on one image', (1, 800, 1344), (1, 800, 1344)),
+    'infer-batch': Workload('Backbone, inference on a batch', (128, 224, 224), (16, 224, 224)),
+    'train': Workload('Backbone, forward and backward', (4, 800, 1344), (1, 512, 672)),
+    'detector': Workload("Mask R-CNN's whole training step", (4, 800, 1344), (1, 512, 672)),
+    'scaling': Workload('Backbone, inference on ten times the pixels', (1, 800, 1344), (1, 448, 672)),
 }
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How to run the workloads.
+
+    Attributes:
+        device: The device to time.
+        rounds: The number of timings of each row.
+        shape: The input, in place of each workload's default.
+        compiled: Whether to add rows whose blocks go through ``torch.compile``.
+        graphs: Whether to add rows that replay CUDA graphs.
+    """
+
     device: torch.device
     rounds: int
     shape: Shape | None = None
@@ -29,53 +50,93 @@ class Settings:
     graphs: bool = False
 
 
-def _jobs(work: str, shape: Shape, settings: Settings) -> dict[str, Job]:
-    (batch, height, width), device = shape, settings.device
-    if work == 'detector':
-        return detectors.jobs(shape, device)
-    images = torch.randn(batch, 3, height, width, device=device).contiguous(memory_format=torch.channels_last)
-    if work != 'scaling':
-        return backbones.jobs(images, work == 'train', settings.compiled, settings.graphs)
-    name, impl = list(backbones.our_paths(device).items())[-1]
+class Row(TypedDict):
+    """One row of a table, as ``--json`` saves it. The ratios are to the table's first row."""
+
+    name: str
+    median_ms: float
+    spread: float
+    speed_ratio: float
+    peak_bytes: int | None
+    memory_ratio: float | None
+    ms: list[float]
+
+
+class Result(TypedDict):
+    """One table, as ``--json`` saves it."""
+
+    work: str
+    title: str
+    shape: Shape
+    precision: str
+    rows: list[Row]
+
+
+def _scaling_jobs(images: torch.Tensor) -> dict[str, Job]:
+    """Return jobs that run the fastest path on the images, and on images with ten times their pixels."""
+    name, impl = list(backbones.our_paths(images.device).items())[-1]
     model = PLGViT(impl=impl)
-    sizes = {name: images, f'{name}, {2 * height}×{5 * width}': images.repeat(1, 1, 2, 5)}
-    return {title: backbones.job(model, x, False) for title, x in sizes.items()}
+    large_images = images.repeat(1, 1, 2, 5)
+    height, width = large_images.shape[2:]
+    return {
+        name: backbones.job(model, images, training=False),
+        f'{name}, {height}×{width}': backbones.job(model, large_images, training=False),
+    }
 
 
-def run(work: str, settings: Settings) -> dict[str, Any]:
-    """One table, as JSON's types. The ratios are to its first row."""
-    title, on_gpu, on_cpu = WORK[work]
-    gpu = settings.device.type == 'cuda'
-    shape = settings.shape or (on_gpu if gpu else on_cpu)
+def _jobs(work: str, shape: Shape, settings: Settings) -> dict[str, Job]:
+    if work == 'detector':
+        return detectors.jobs(shape, settings.device)
+    batch_size, height, width = shape
+    images = torch.randn(batch_size, 3, height, width, device=settings.device)
+    images = images.contiguous(memory_format=torch.channels_last)
+    if work == 'scaling':
+        return _scaling_jobs(images)
+    return backbones.jobs(images, training=work == 'train', compiled=settings.compiled, graphs=settings.graphs)
+
+
+def _precision(work: str, device: torch.device) -> str:
+    if device.type != 'cuda':
+        return 'float32'
+    return 'float16' if work == 'detector' else 'bfloat16'
+
+
+def run(work: str, settings: Settings) -> Result:
+    """Measure the workload that ``work`` names in :data:`WORKLOADS`."""
+    workload = WORKLOADS[work]
+    default_shape = workload.gpu_shape if settings.device.type == 'cuda' else workload.cpu_shape
+    shape = settings.shape or default_shape
     torch.manual_seed(0)
-    results = measure(_jobs(work, shape, settings), settings.device, settings.rounds)
-    first = next(iter(results.values()))
-    rows = [
-        dict(
+    measurements = measure(_jobs(work, shape, settings), settings.device, settings.rounds)
+
+    first = next(iter(measurements.values()))
+    rows = []
+    for name, measurement in measurements.items():
+        row = Row(
             name=name,
-            median_ms=result.median,
-            spread=result.spread,
-            speed_ratio=first.median / result.median,
-            # A graph's memory was set aside when it was captured.
-            peak_bytes=None if 'CUDA graph' in name else result.peak_bytes,
-            memory_ratio=None if 'CUDA graph' in name else result.peak_bytes / first.peak_bytes,
-            ms=result.ms,
+            median_ms=measurement.median,
+            spread=measurement.spread,
+            speed_ratio=first.median / measurement.median,
+            peak_bytes=None,
+            memory_ratio=None,
+            ms=measurement.ms,
         )
-        for name, result in results.items()
-    ]
-    precision = 'float32' if not gpu else 'float16' if work == 'detector' else 'bfloat16'
-    return dict(work=work, title=title, shape=shape, precision=precision, rows=rows)
+        if 'CUDA graph' not in name:  # a graph reserves its memory when it is recorded, before the measurement
+            row['peak_bytes'] = measurement.peak_bytes
+            row['memory_ratio'] = measurement.peak_bytes / first.peak_bytes
+        rows.append(row)
+    return Result(work=work, title=workload.title, shape=shape, precision=_precision(work, settings.device), rows=rows)
 
 
-def table(result: dict[str, Any]) -> str:
-    lines = [
-        f'{result["title"]}: {"×".join(map(str, result["shape"]))}, {result["precision"]}',
-        f'{"":<42}{"ms":>9}{"spread":>8}{"speed":>8}{"time":>8}{"peak MiB":>10}{"memory":>8}',
-    ]
+def table(result: Result) -> str:
+    """Format a result of :func:`run` for the terminal."""
+    rows = []
     for row in result['rows']:
-        speed = (
-            f'{row["median_ms"]:>9.1f}{row["spread"]:>8.0%}{row["speed_ratio"]:>7.2f}×{1 / row["speed_ratio"]:>7.2f}×'
-        )
-        memory = f'{row["peak_bytes"] / 2**20:>10.0f}{row["memory_ratio"]:>7.2f}×' if row['peak_bytes'] else ''
-        lines.append(f'{row["name"]:<42}{speed}{memory}')
-    return '\n'.join(lines)
+        speed = row['speed_ratio']
+        cells = [row['name'], f'{row["median_ms"]:.1f}', f'{row["spread"]:.0%}', f'{speed:.2f}×', f'{1 / speed:.2f}×']
+        if row['peak_bytes']:
+            cells += [f'{row["peak_bytes"] / 2**20:.0f}', f'{row["memory_ratio"]:.2f}×']
+        rows.append(cells)
+    shape = '×'.join(map(str, result['shape']))
+    text = format_table(['', 'ms', 'spread', 'speed', 'time', 'peak MiB', 'memory'], rows)
+    return f'{result["title"]}: {shape}, {result["precision"]}\n{text}'

@@ -1,4 +1,4 @@
-"""Time and memory of several jobs, taken in turns so that drift hits all alike."""
+"""Measures the time and memory of several jobs. The jobs take turns, so a change in load affects them all alike."""
 
 import itertools
 import platform
@@ -17,66 +17,91 @@ Job = Callable[[], object]
 
 @dataclass(frozen=True)
 class Measurement:
+    """The cost of one job.
+
+    Attributes:
+        ms: The time of each round, in milliseconds.
+        peak_bytes: The peak memory above what was allocated before the job, so without weights and optimiser state.
+    """
+
     ms: list[float]
-    peak_bytes: int  # above what was allocated before the job: weights and optimiser state are left out
+    peak_bytes: int
 
     @property
     def median(self) -> float:
+        """The median time, in milliseconds."""
         return statistics.median(self.ms)
 
     @property
     def spread(self) -> float:
-        """The interquartile range, as a share of the median."""
-        low, _, high = statistics.quantiles(self.ms, method='inclusive')
-        return (high - low) / self.median
+        """The interquartile range of the times, as a fraction of their median."""
+        lower, _, upper = statistics.quantiles(self.ms, method='inclusive')
+        return (upper - lower) / self.median
 
 
-def _ms(job: Job, device: torch.device) -> float:
-    def now() -> float:
-        if device.type == 'cuda':
-            torch.cuda.synchronize(device)
-        return time.perf_counter()
+def _synchronised_clock(device: torch.device) -> float:
+    if device.type == 'cuda':
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
 
-    start = now()
+
+def _time_in_ms(job: Job, device: torch.device) -> float:
+    start = _synchronised_clock(device)
     job()
-    return 1000 * (now() - start)
+    return 1000 * (_synchronised_clock(device) - start)
 
 
 def peak_bytes(job: Job, device: torch.device) -> int:
+    """Run a job, and return the most memory that its tensors held at one time."""
     if device.type == 'cuda':
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
         job()
         return torch.cuda.max_memory_allocated(device) - before
+
     with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
         job()
     assert profile.kineto_results is not None
     events = [event for event in profile.kineto_results.events() if event.name() == '[memory]']
+    # Older versions of PyTorch give the time in microseconds only.
     events.sort(key=lambda event: event.start_ns() if hasattr(event, 'start_ns') else event.start_us())
-    return max(itertools.accumulate(event.nbytes() for event in events), default=0)
+    bytes_in_use = itertools.accumulate(event.nbytes() for event in events)  # a release has a negative size
+    return max(bytes_in_use, default=0)
 
 
 def times_of(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, list[float]]:
+    """Warm up each job, and return its time in each round, in milliseconds."""
+    warm_up_runs = 3 if device.type == 'cuda' else 1
     for job in jobs.values():
-        for _ in range(3 if device.type == 'cuda' else 1):
+        for _ in range(warm_up_runs):
             job()
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
-            times[name].append(_ms(job, device))
+            times[name].append(_time_in_ms(job, device))
     return times
 
 
 def measure(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, Measurement]:
+    """Return the times and the peak memory of each job."""
     times = times_of(jobs, device, rounds)
     return {name: Measurement(times[name], peak_bytes(job, device)) for name, job in jobs.items()}
 
 
+def _cpu_name() -> str:
+    cpu_info = description()
+    name_match = re.search(r'model name\s*: (.*)', cpu_info)
+    name = name_match[1] if name_match else platform.machine()
+    # In a cloud, the name often hides the CPU's generation.
+    generation = re.search(r'cpu family\s*: (\d+)\nmodel\s*: (\d+)', cpu_info)
+    if generation:
+        name += f' (family {generation[1]}, model {generation[2]})'
+    return name
+
+
 def hardware(device: torch.device) -> str:
-    info = description()
-    found = re.search(r'model name\s*: (.*)', info)
-    numbers = re.search(r'cpu family\s*: (\d+)\nmodel\s*: (\d+)', info)
-    generation = f' (family {numbers[1]}, model {numbers[2]})' if numbers else ''  # a cloud's CPU name may hide it
-    cpu = f'{found[1] if found else platform.machine()}{generation}, {torch.get_num_threads()} threads'
-    gpu = f'{torch.cuda.get_device_name(device)}; ' if device.type == 'cuda' else ''
-    return f'{gpu}{cpu}; PyTorch {torch.__version__}'
+    """Describe the GPU, the CPU and the version of PyTorch in one line."""
+    text = f'{_cpu_name()}, {torch.get_num_threads()} threads; PyTorch {torch.__version__}'
+    if device.type == 'cuda':
+        return f'{torch.cuda.get_device_name(device)}; {text}'
+    return text

@@ -25,7 +25,8 @@ def test_peak_memory_is_the_most_alive_at_once():
 def test_jobs_take_turns():
     order = []
     results = measure({name: lambda name=name: order.append(name) for name in 'ab'}, CPU, 3)
-    assert ''.join(order) == 'ab' * 5 and len(results['a'].ms) == 3
+    assert ''.join(order) == 'ab' * 5
+    assert len(results['a'].ms) == 3
     assert Measurement([1, 2, 4, 5, 90], 0).spread == 0.75
 
 
@@ -33,12 +34,14 @@ def test_jobs_take_turns():
 def test_every_work_runs_and_is_saved(capsys):
     assert plgvit('benchmark', '--shape', 64, 96, '--rounds', 2, '--no-compile', '--json', 'out.json') == 0
     output, saved = capsys.readouterr().out, json.loads(Path('out.json').read_text())
-    assert saved['hardware'] in output and len(saved['results']) == 5
+    assert saved['hardware'] in output
+    assert len(saved['results']) == 5
     for result in saved['results']:
         first, *rows = result['rows']
         for row in rows:
             assert row['speed_ratio'] == pytest.approx(sum(first['ms']) / sum(row['ms']))
-            assert f'{row["speed_ratio"]:.2f}×' in output and row['peak_bytes'] > 0
+            assert f'{row["speed_ratio"]:.2f}×' in output
+            assert row['peak_bytes'] > 0
 
 
 @pytest.mark.slow
