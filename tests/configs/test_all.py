@@ -1,15 +1,17 @@
 import math
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 
-from plgvit_mm.analysis.complexity import PAPER_SHAPES, count
+from plgvit_mm import UserError
+from plgvit_mm.analysis.complexity import count
 from plgvit_mm.analysis.paper import paper_rows
 from plgvit_mm.engine.building import build_model
 from plgvit_mm.engine.config import load_config
 from plgvit_mm.shipped import config_names
-from plgvit_mm.tasks import task_of
+from plgvit_mm.tasks import task_for
 
 # Millions of parameters and GMACs, counted on an independent plain implementation.
 COUNTS = {
@@ -34,6 +36,18 @@ COUNTS = {
     'upernet_plgvit_s_160k': '83.31 1016.3',
     'upernet_plgvit_b_160k': '124.59 1149.4',
 }
+NAMES = [Path(name).name for name in config_names() if 'distill' not in name]
+UNCOUNTABLE = ['dino_plgvit_t_12e', 'mask2former_plgvit_t_50e']
+# Configs that differ from another only in how they train.
+SAME_MODEL = {
+    'mask_rcnn_plgvit_t_1x': 'mask_rcnn_plgvit_t_3x',
+    'mask_rcnn_plgvit_t_ms_1x': 'mask_rcnn_plgvit_t_3x',
+    'mask_rcnn_plgvit_s_1x': 'mask_rcnn_plgvit_s_3x',
+    'mask_rcnn_plgvit_b_1x': 'mask_rcnn_plgvit_b_3x',
+}
+CLASSES = {'agar': 5, 'bdd100k': 10}
+# Faster R-CNN has a score and four box offsets from 1,024 features. RetinaNet has a 3×3 filter for each of 9 anchors.
+PARAMETERS_PER_CLASS = {'faster': 5 * (1024 + 1), 'retinanet': 9 * (256 * 3 * 3 + 1)}
 
 
 def projection_of_padding(design, height, width):
@@ -46,25 +60,68 @@ def projection_of_padding(design, height, width):
     return macs
 
 
-@pytest.mark.parametrize('name', [Path(name).name for name in config_names() if 'distill' not in name])
-def test_builds_runs_and_costs_what_it_should(name, monkeypatch):
-    for fill in ('trunc_normal_', 'kaiming_uniform_'):  # most of the time of building
-        monkeypatch.setattr(torch.nn.init, fill, lambda tensor, *args, **kwargs: tensor)
-    cfg = load_config(name)
-    model, shape = build_model(cfg), PAPER_SHAPES[task_of(cfg)]
-    if name.startswith(('dino', 'mask2former')):  # which cannot be counted; test_heads.py runs them
-        return
-    total = count(model, shape)['total']
-    assert total.macs > 0
+def build(name):
+    """The config's model, without filling its weights, which would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        for fill in ('trunc_normal_', 'kaiming_uniform_'):
+            patch.setattr(torch.nn.init, fill, lambda tensor, *args, **kwargs: tensor)
+        cfg = load_config(name)
+        return build_model(cfg), task_for(cfg).paper_shape
+
+
+@cache
+def counted(name):
+    """The cost of each part, and the MACs that the independent implementation spends on padding."""
+    model, shape = build(name)
+    padding = projection_of_padding(model.backbone.design, *shape) if name in COUNTS else 0
+    return count(model, shape), padding
+
+
+def total_of(name):
+    costs, _ = counted(name)
+    return costs['total']
+
+
+@pytest.mark.parametrize('name', [name for name in NAMES if name not in UNCOUNTABLE])
+def test_it_runs_and_costs_what_is_known_of_it(name):
+    """One test for each config, so that its model is built once, however the tests are spread over processes."""
+    costs, padding = counted(name)
+    total = costs['total']
+    parts = {part: cost for part, cost in costs.items() if part != 'total' and '/' not in part}
+    assert sum(cost.parameters for cost in parts.values()) == total.parameters
+    assert sum(cost.macs for cost in parts.values()) == total.macs
+    assert {part for part, cost in parts.items() if cost.macs == 0} <= {'auxiliary_head'}  # which only training runs
+
     if name in COUNTS:
         millions, gmacs = COUNTS[name].split()
         assert f'{total.parameters / 1e6:.2f}' == millions
-        padded = total.macs + projection_of_padding(model.backbone.design, *shape)
-        assert padded / 1e9 == pytest.approx(float(gmacs), abs=0.006 if 'in1k' in name else 0.06)
-    if (row := paper_rows().get(name)) and row.parameters:
+        assert (total.macs + padding) / 1e9 == pytest.approx(float(gmacs), abs=0.006 if 'in1k' in name else 0.06)
+
+    row = paper_rows().get(name)
+    if row and row.parameters:
         assert total.parameters == pytest.approx(row.parameters, rel=0.04)
         if 'pvtv2' not in name:  # see docs/model.md
             assert total.macs == pytest.approx(row.macs, rel=0.09)
+
+    if name in SAME_MODEL:
+        assert total == total_of(SAME_MODEL[name])
+
+    coco_name, _, dataset = name.rpartition('_')
+    if dataset in CLASSES:
+        per_class = PARAMETERS_PER_CLASS[name.partition('_')[0]]
+        assert total.parameters == total_of(coco_name).parameters - (80 - CLASSES[dataset]) * per_class
+
+
+@pytest.mark.parametrize('name', UNCOUNTABLE)
+def test_a_model_with_queries_fits_its_backbone_and_is_not_counted(name):
+    """test_heads.py trains these two."""
+    model, shape = build(name)
+    settings = load_config(name).model
+    reader = settings.get('neck') or settings.panoptic_head
+    with pytest.raises(UserError, match='Cannot count a (DINO|Mask2Former)'):
+        count(model, shape)
+    feature_maps = model.backbone(torch.empty(1, 3, 64, 64, device='meta'))
+    assert [feature_map.shape[1] for feature_map in feature_maps] == list(reader.in_channels)
 
 
 def test_each_row_of_the_paper_has_a_config():
