@@ -4,6 +4,8 @@ _base_ = [
     './_base_/detection_1x.py',
 ]
 
+task = 'instances'
+
 model = dict(
     backbone=dict(_delete_=True, type='PLGViT', arch='tiny', drop_path_rate=0.2),
     neck=dict(in_channels=[64, 128, 256, 512]),

@@ -7,6 +7,8 @@ _base_ = [
     './_base_/plugin.py',
 ]
 
+task = 'classification'
+
 model = dict(
     backbone=dict(_delete_=True, type='PLGViT', arch='tiny', drop_path_rate=0.2, out_indices=(3,)),
     head=dict(in_channels=512),

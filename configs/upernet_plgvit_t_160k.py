@@ -7,6 +7,8 @@ _base_ = [
     './_base_/plugin.py',
 ]
 
+task = 'segmentation'
+
 model = dict(
     data_preprocessor=dict(size=(512, 512)),
     backbone=dict(_delete_=True, type='PLGViT', arch='tiny', drop_path_rate=0.2),

@@ -1,6 +1,8 @@
 # Ours, not the paper's, and never trained to the end: MMDetection's Mask2Former, for COCO's instances.
 _base_ = ['mmdet::mask2former/mask2former_r50_8xb2-lsj-50e_coco.py', '../_base_/plugin.py']
 
+task = 'instances'
+
 model = dict(
     backbone=dict(_delete_=True, type='PLGViT', arch='tiny', drop_path_rate=0.3),
     panoptic_head=dict(in_channels=[64, 128, 256, 512]),

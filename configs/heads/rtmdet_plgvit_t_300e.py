@@ -1,6 +1,8 @@
 # Ours, not the paper's, and never trained to the end: RTMDet-s's neck and head, with its augmentation and schedule.
 _base_ = ['mmdet::rtmdet/rtmdet_s_8xb32-300e_coco.py', '../_base_/plugin.py']
 
+task = 'detection'
+
 model = dict(
     # RGB, as this backbone's weights are trained. RTMDet's own backbone takes BGR.
     data_preprocessor=dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True),
