@@ -3,7 +3,8 @@ _base_ = './distill_plgvit_t.py'
 
 model = dict(
     _delete_=True,
-    type='LiveDistiller',
+    type='FeatureDistiller',
+    head_type='linear',
     backbone=dict(type='PLGViT', arch='nano'),
     teacher=dict(name='facebook/dinov2-small'),
     sides=(256, 128, 320, 192, 224),

@@ -1,11 +1,17 @@
 # What `plgvit distill --arch nano` trains: the recipe of the shipped weights, from a cache of the teacher's features.
 _base_ = './distill_plgvit_t.py'
 
-model = dict(_delete_=True, type='CachedDistiller', backbone=dict(type='PLGViT', arch='nano'), channels=(384, 384, 384))
+model = dict(
+    _delete_=True,
+    type='FeatureDistiller',
+    head_type='linear',
+    backbone=dict(type='PLGViT', arch='nano'),
+    channels=(384, 384, 384),
+)
 
 total_batch_size = 32
 train_dataloader = dict(
-    batch_size=16,  # a larger pass is no faster on a CPU
+    batch_size=16,  # a larger micro-batch is no faster on a CPU
     num_workers=1,
     dataset=dict(
         _delete_=True,

@@ -1,17 +1,12 @@
-"""Starting weights from a public teacher and unlabelled images."""
+"""Distillation: train a backbone on unlabelled images to reproduce the features of a public teacher model.
+
+There is one model, :class:`FeatureDistiller`. Its images come from one of three datasets: ``ImageFolderDataset``,
+:class:`CachedViews` or :class:`ResidentImages`. Importing this package registers its classes with MMEngine.
+"""
 
 from .cache import CachedViews
-from .cached_distiller import CachedDistiller
 from .distiller import FeatureDistiller
-from .live_distiller import LiveDistiller
+from .in_memory import ResidentImages
 from .output import BackboneOutputHook
-from .views import ResidentImages
 
-__all__ = [
-    'BackboneOutputHook',
-    'CachedDistiller',
-    'CachedViews',
-    'FeatureDistiller',
-    'LiveDistiller',
-    'ResidentImages',
-]
+__all__ = ['BackboneOutputHook', 'CachedViews', 'FeatureDistiller', 'ResidentImages']

@@ -1,9 +1,9 @@
-"""The file that a distillation run is for."""
+"""Write the distilled backbone to a file at the end of a run."""
 
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
@@ -15,10 +15,14 @@ from ..errors import UserError
 from ..log import say
 from ..version import __version__
 from .cache import CachedViews
+from .distiller import FeatureDistiller
+
+if TYPE_CHECKING:
+    from mmengine.runner import Runner
 
 
 def check_writable(out: Path) -> None:
-    """Before the run, not after it."""
+    """Refuse an output file that could not be written, so that a run fails at its start and not at its end."""
     if out.suffix.lower() not in ('.pth', '.pt', '.safetensors') or out.is_dir():
         raise UserError(f'{out}: the weights need a file name that ends in .pth or .safetensors.')
     try:
@@ -28,63 +32,81 @@ def check_writable(out: Path) -> None:
         raise UserError(f'{out}: cannot write there: {error.strerror}.') from error
 
 
-def _distiller(runner: Any) -> Any:
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+def _distiller_of(runner: 'Runner') -> FeatureDistiller:
+    model: Any = runner.model
+    return model.module if is_model_wrapper(model) else model
 
 
-def _origin(runner: Any) -> dict[str, Any]:
-    """The teacher, its revision and the number of images."""
-    dataset = runner.train_dataloader.dataset
+def _teacher_and_images(runner: 'Runner') -> dict[str, Any]:
+    """Return the teacher's name and revision, and the number of images."""
+    dataset: Any = runner.train_dataloader.dataset
     if isinstance(dataset, CachedViews):
         settings = dataset.index['settings']
         return dict(teacher=settings['teacher']['name'], revision=dataset.index['revision'], images=settings['images'])
-    teacher = _distiller(runner).teacher
+    teacher = _distiller_of(runner).teacher
+    if teacher is None:
+        raise UserError(f'{runner.cfg.filename}: without model.teacher, the dataset must be CachedViews.')
     return dict(teacher=teacher.name, revision=teacher.revision, images=len(dataset))
+
+
+def _describe_run(runner: 'Runner') -> dict[str, Any]:
+    """Return the settings that are saved with the weights."""
+    backbone_cfg = dict(runner.cfg.model.backbone)
+    backbone_cfg.pop('init_cfg', None)  # It holds a local path.
+    return dict(
+        **_teacher_and_images(runner),
+        backbone=backbone_cfg,
+        steps=runner.iter,
+        batch_size=runner.cfg.get('total_batch_size'),
+        seed=runner.seed,
+        version=__version__,
+    )
 
 
 @HOOKS.register_module()
 class BackboneOutputHook(Hook):
-    """At the end, write the backbone alone, with its teacher and settings in ``meta['plgvit']['distilled']``.
+    """Write the backbone without its heads after training, and refuse to resume a run with a different teacher.
+
+    A ``.pth`` file has the run's settings and config in ``meta['plgvit']['distilled']``. A ``.safetensors`` file is
+    meant for sharing. It has float16 weights and the settings as JSON under ``distilled`` in its metadata, but not the
+    config, which holds local paths.
 
     Args:
-        out: The file. By default it is ``backbone.pth`` in the work folder. A ``.safetensors`` file gets
-            float16, and the settings as JSON under ``distilled`` in its metadata.
+        out: The file to write. By default it is ``backbone.pth`` in the work folder.
     """
 
     def __init__(self, out: str | None = None) -> None:
         self.out = out
 
-    def _path(self, runner: Any) -> Path:
-        return Path(self.out).expanduser() if self.out else Path(runner.work_dir, 'backbone.pth')
+    def _path(self, runner: 'Runner') -> Path:
+        if self.out:
+            return Path(self.out).expanduser()
+        return Path(runner.work_dir, 'backbone.pth')
 
-    def before_run(self, runner: Any) -> None:
+    def before_run(self, runner: 'Runner') -> None:
         check_writable(self._path(runner))
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint['meta']['teacher'] = _origin(runner)['teacher']
+    def before_save_checkpoint(self, runner: 'Runner', checkpoint: dict[str, Any]) -> None:
+        checkpoint['meta']['teacher'] = _teacher_and_images(runner)['teacher']
 
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        name = _origin(runner)['teacher']
-        if (saved := checkpoint.get('meta', {}).get('teacher', name)) != name:
-            raise UserError(f'{runner.work_dir}: that run learns from {saved}. It cannot go on with {name}.')
+    def after_load_checkpoint(self, runner: 'Runner', checkpoint: dict[str, Any]) -> None:
+        teacher = _teacher_and_images(runner)['teacher']
+        saved_teacher = checkpoint.get('meta', {}).get('teacher', teacher)
+        if saved_teacher != teacher:
+            raise UserError(f'{runner.work_dir}: that run learns from {saved_teacher}. It cannot go on with {teacher}.')
 
-    def after_train(self, runner: Any) -> None:
+    def after_train(self, runner: 'Runner') -> None:
         if not is_main_process():
             return
-        model, cfg = _distiller(runner), runner.cfg
-        record = dict(
-            **_origin(runner),
-            backbone={key: value for key, value in cfg.model.backbone.items() if key != 'init_cfg'},  # it has a path
-            steps=runner.iter,
-            batch_size=cfg.get('total_batch_size'),
-            seed=runner.seed,
-            version=__version__,
-        )
-        weights = {key: value.cpu() for key, value in model.backbone.state_dict().items()}
-        if (path := self._path(runner)).suffix.lower() == '.safetensors':  # to be shared: small, and with no paths
-            halves = {key: value.half() for key, value in weights.items()}
-            write_safetensors(halves, path, dict(distilled=json.dumps(plain(record))))
+        path = self._path(runner)
+        settings = _describe_run(runner)
+        backbone = _distiller_of(runner).backbone
+        weights = {key: value.cpu() for key, value in backbone.state_dict().items()}
+        if path.suffix.lower() == '.safetensors':
+            half_weights = {key: value.half() for key, value in weights.items()}
+            write_safetensors(half_weights, path, dict(distilled=json.dumps(plain(settings))))
         else:
-            meta = dict(plgvit=dict(format=FORMAT, distilled=plain(dict(record, config=cfg.pretty_text))))
+            settings['config'] = runner.cfg.pretty_text
+            meta = dict(plgvit=dict(format=FORMAT, distilled=plain(settings)))
             write_checkpoint(dict(state_dict=weights, meta=meta), path)
         say(f'Wrote the backbone to {path}. Fine-tune it with --pretrained.')

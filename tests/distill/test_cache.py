@@ -32,7 +32,7 @@ def test_the_cache_holds_the_teachers_maps_of_its_views(shapes, teachers, name):
 
 
 def test_a_crop_and_its_maps_show_the_same_place(shapes, teachers, monkeypatch):
-    monkeypatch.setattr(cache, '_recolour', lambda rgb: rgb)
+    monkeypatch.setattr(cache, '_mild_random_colours', lambda rgb: rgb)
     views = views_of(shapes, teachers / 'vit', views=1)
     places = np.mgrid[:96, :96]
     views.pixels[0, :2] = places
@@ -52,7 +52,8 @@ def test_an_unfinished_cache_is_finished_alike(shapes, teachers):
         np.load(f'part/{name}.npy', 'r+')[16:] = 0
     Path('part/cache.json').write_text(json.dumps(dict(whole.index, done=16)))
     part = views_of(shapes, teachers / 'vit', 'part')
-    assert np.array_equal(part.pixels, whole.pixels) and np.array_equal(part.features, whole.features)
+    assert np.array_equal(part.pixels, whole.pixels)
+    assert np.array_equal(part.features, whole.features)
 
 
 def test_nano_learns_from_a_cache_whose_size_is_said_first(shapes, teachers, capsys, monkeypatch):

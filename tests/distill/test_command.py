@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from plgvit_mm import UserError
+from plgvit_mm.api.distilling import distill
 from plgvit_mm.engine.config import load_config
 
 from ..helpers import NARROW, ROOT, log_of, plgvit, refusal, scalars_of, shell, state_of, train_shapes
@@ -68,6 +70,23 @@ def test_what_would_waste_the_run_is_refused_before_it(command, capsys, teachers
     Path('weights.pth').write_text('mine')
     assert '--force' in refusal(capsys, *command()) and Path('weights.pth').read_text() == 'mine'
     assert 'cannot write' in refusal(capsys, *command(flags=['--out', 'weights.pth/inner.pth']))
+
+
+@pytest.mark.parametrize(
+    'arguments, message',
+    [
+        (dict(steps=0), 'steps must be a positive integer'),
+        (dict(batch_size='4'), 'batch_size must be a positive integer'),
+        (dict(views=True), 'views must be a positive integer'),
+        (dict(image_size=3), 'from 32 to 16384'),
+        (dict(arch='large'), 'arch must be one of'),
+        (dict(arch='tiny', backbone_of='demo_shapes'), 'either --arch or --backbone-of'),
+        (dict(resume=True, restart=True), 'either --resume or --restart'),
+    ],
+)
+def test_the_function_refuses_what_the_command_refuses(shapes, arguments, message):
+    with pytest.raises(UserError, match=message):
+        distill(shapes, 'weights.pth', **arguments)
 
 
 def test_the_help_gives_the_configs_defaults(capsys):

@@ -2,15 +2,18 @@ import pytest
 import torch
 from mmengine.registry import MODELS
 
-from plgvit_mm.distill.distiller import Head
+from plgvit_mm import UserError
+from plgvit_mm.distill import FeatureDistiller
+from plgvit_mm.distill.loss import cosine_loss, standardise, update_moments
 from plgvit_mm.distill.teacher import Teacher
 from plgvit_mm.engine.config import load_config
 
 from ..helpers import NARROW
 
 
-def distiller(teacher):
+def distiller(teacher, head_type='conv'):
     options = {'model.teacher.name': str(teacher), 'model.backbone.arch': dict(NARROW, _delete_=True)}
+    options['model.head_type'] = head_type
     return MODELS.build(dict(load_config('distill_plgvit_t', options).model, _scope_='mmpretrain'))
 
 
@@ -34,21 +37,38 @@ def test_the_teacher_sees_rgb_with_its_own_normalisation(teachers):
     assert model.teacher.channels == [8, 16, 24, 32]
 
 
-@pytest.mark.parametrize('name', ['vit', 'cnn'])
-def test_every_weight_of_the_student_learns_and_none_of_the_teacher(teachers, name):
-    model = distiller(teachers / name).train()
+@pytest.mark.parametrize('name, head_type', [('vit', 'conv'), ('cnn', 'conv'), ('vit', 'linear')])
+def test_every_weight_of_the_student_learns_and_none_of_the_teacher(teachers, name, head_type):
+    model = distiller(teachers / name, head_type).train()
     sum(model(torch.randn(2, 3, 96, 96), mode='loss').values()).backward()
     assert [key for key, weight in model.named_parameters() if weight.grad is None or not weight.grad.any()] == []
-    assert {key.split('.')[0] for key in model.state_dict()} == {'backbone', 'heads'}
-    assert not model.teacher.model.training and all(p.grad is None for p in model.teacher.model.parameters())
+    assert {key.split('.')[0] for key in model.state_dict()} - {'moments', 'count'} == {'backbone', 'heads'}
+    assert not model.teacher.model.training
+    assert all(p.grad is None for p in model.teacher.model.parameters())
 
 
 def test_the_loss_is_not_met_by_predicting_the_mean():
-    target, head = torch.randn(4, 8, 6, 6) + 50 * torch.randn(8, 1, 1), Head(8, 8)
-    head.project = torch.nn.Identity()
-    mean = target.mean((0, 2, 3), keepdim=True)
-    assert head([mean.expand_as(target)], target).item() == pytest.approx(1, abs=0.1)
-    assert head([target - mean], target).item() == pytest.approx(0, abs=0.01)
+    features = torch.randn(4, 8, 6, 6) + 50 * torch.randn(8, 1, 1)
+    mean = features.mean((0, 2, 3), keepdim=True)
+    moments = torch.zeros(2, 8)
+    update_moments(moments, torch.zeros(()), features, min_momentum=0.01)
+    target = standardise(features, moments)
+    assert cosine_loss(mean.expand_as(features), target).item() == pytest.approx(1, abs=0.1)
+    assert cosine_loss(features - mean, target).item() == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    'arguments, message',
+    [
+        (dict(head_type='mlp', channels=(8, 8, 8)), "'conv' or 'linear'"),
+        (dict(head_type='linear'), 'either model.teacher or'),
+        (dict(channels=(8, 8, 8)), "must be 'linear'"),
+        (dict(head_type='linear', channels=(8, 8, 8), loss_weights=(1, 1)), 'needs 3 values'),
+    ],
+)
+def test_arguments_that_do_not_fit_together_are_refused(arguments, message):
+    with pytest.raises(UserError, match=message):
+        FeatureDistiller(dict(type='PLGViT', arch=NARROW), **arguments)
 
 
 @pytest.mark.slow
