@@ -1,1 +1,1 @@
-"""Finding, reading and checking a user's data."""
+"""Finds, reads, splits and checks a user's images and labels."""

@@ -1,61 +1,160 @@
-"""Giving each part of a layout its split: by lists, by a manifest, by folders' names, or else by holding some out."""
+"""Assigns each source of data to train, val or test.
+
+List files decide first, then a manifest, then the names in the paths. If that gives no validation split, some of the
+training images are held out.
+"""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import abridged
 from .dataset import Item
 from .manifest import SPLITS
-from .split_lists import find_lists
-from .splits import are_sequences, hold_out, is_fair
-from .tree import Layout, Tree
+from .split_lists import SplitLists, find_split_lists
+from .splits import MIN_SEQUENCES, Labels, hold_out_groups, is_balanced, look_like_sequences
+from .tree import Layout, Part, Tree
 
-Use = tuple[int, dict[str, Any]]  # a part's place in the layout, and the arguments that choose among its images
-_WHOLE_PARTS = 5  # the fewest of which whole ones are held out
+_AUGMENTED_FOLDER = re.compile(r'(?<![a-z])aug(ment[a-z]*)?(?![a-z])')
+
+
+class Selection(NamedTuple):
+    """Some or all of the images of one source of data.
+
+    Attributes:
+        source: The index of the source in ``Layout.parts``.
+        arguments: The dataset arguments that select the images, such as ``lists`` or ``share``. Empty means all.
+    """
+
+    source: int
+    arguments: dict[str, Any]
+
+
+Assignment = dict[str, list[Selection]]  # by split
+LabelReader = Callable[[int, Item], Labels]  # from a source's index and one of its records to the classes in the image
 
 
 def place_of(arguments: dict[str, Any]) -> str:
+    """Return the path that identifies a dataset in messages: its label file, or else its image folder."""
     return arguments.get('ann_file') or arguments.get('data_prefix', {}).get('img', '.')
 
 
-def _by_lists(tree: Tree, layout: Layout, items: Sequence[list[Item]]) -> tuple[dict[str, list[Use]], str]:
-    images = [{Path(item['img_path']) for item in own} for own in items]
-    lists = find_lists(tree, layout, set().union(*images))
-    names = {split: tuple(map(tree.relative, paths)) for split, paths in lists.files.items()}
-    tail, uses = dict(list_tail=lists.tail) if lists.tail else {}, {split: list[Use]() for split in SPLITS}
-    others = tuple(name for split in ('val', 'test') for name in names.get(split, ()))
-    for place, (part, own) in enumerate(zip(layout.parts, images, strict=True)):
-        if not names:
-            break
-        listing = [split for split in names if own & lists.images[split]]
-        for split in listing:
-            covering = split == 'train' and any('trainval' in name.lower() for name in names[split]) and others
-            uses[split].append(
-                (place, dict(lists=names[split], **(dict(except_lists=others) if covering else {}), **tail))
-            )
-        rest = part.split or 'train'
-        if rest not in names and own - set().union(*(lists.images[split] for split in listing)):
-            every = tuple(name for split in listing for name in names[split])
-            uses[rest].append((place, dict(except_lists=every, **tail) if every else {}))
-    return uses, abridged((name for split in names for name in names[split]), 6)
+def assign_splits(
+    tree: Tree, layout: Layout, items: Sequence[list[Item]], labels_in: LabelReader, val_fraction: float
+) -> tuple[Assignment, str]:
+    """Decide which images go to train, val and test. What the user should know is added to the layout's notes.
+
+    Args:
+        tree: The data folder's files.
+        layout: The sources of data.
+        items: The image records of each source.
+        labels_in: Returns the classes in one image.
+        val_fraction: The share of the training images to hold out if there is no validation split.
+
+    Returns:
+        The selections of each split that has any, and a phrase that says where the splits came from.
+    """
+    _check_manifest_paths(tree, layout)
+    images = [_image_paths(source_items) for source_items in items]
+    lists = find_split_lists(tree, layout, set().union(*images))
+    if lists.files:
+        assignment = _assign_by_lists(tree, layout, images, lists)
+        origin = abridged(_list_names(tree, lists, list(lists.files)), 6)
+    else:
+        assignment, origin = _assign_by_paths(tree, layout)
+
+    if not assignment['val']:
+        _note_unread_split_file(tree, layout)
+        selections = _without_augmented_folders(layout, assignment['train'])
+        assignment['train'], assignment['val'] = _hold_out(layout, selections, items, labels_in, val_fraction)
+        draw = 'a draw that keeps related images together'
+        origin = f'{origin} and {draw}' if origin else draw
+    return {split: selections for split, selections in assignment.items() if selections}, origin
 
 
-def _by_names(tree: Tree, layout: Layout) -> tuple[dict[str, list[Use]], str]:
-    splits, declared = [part.split for part in layout.parts], set(tree.declared.values())
-    for place, part in enumerate(layout.parts):  # a manifest that names a split names all of it
-        folder = tree.root / part.arguments.get('data_prefix', {}).get('img', '')
-        if (
-            part.split in declared
-            and not any(map(tree.declared.get, tree.upwards(folder)))
-            and 'ann_file' not in part.arguments
-        ):
-            splits[place] = None
-    source = abridged(tree.relative(manifest.path) for manifest in tree.manifests if manifest.places)
+def _image_paths(items: list[Item]) -> set[Path]:
+    return {Path(item['img_path']) for item in items}
+
+
+def _source_name(layout: Layout, source: int) -> str:
+    return place_of(layout.parts[source].arguments)
+
+
+def _check_manifest_paths(tree: Tree, layout: Layout) -> None:
+    """Report the paths that a manifest names but that do not exist. Raise if the user's split would be lost."""
+    if tree.answers.lists is not None:
+        return
+    splits_in_paths = {part.split for part in layout.parts}
+    for manifest in tree.manifests:
+        for split, spellings in manifest.missing.items():
+            problem = f'{tree.relative(manifest.path)} names {abridged(spellings)} for {split}, which is not here'
+            split_is_lost = split != 'test' and split not in splits_in_paths
+            # The split's images may still be here: in a source without a split, or wherever a missing list pointed.
+            images_may_exist = None in splits_in_paths or any(spelling.endswith('.txt') for spelling in spellings)
+            if split_is_lost and images_may_exist:
+                raise tree.unclear(problem, 'Correct that path, or give --lists none to have a new split made')
+            layout.notes.append(f'{problem}.')
+
+
+def _list_names(tree: Tree, lists: SplitLists, splits: Sequence[str]) -> tuple[str, ...]:
+    """Return the list files of these splits, as paths from the data folder."""
+    names = []
+    for split in splits:
+        names += [tree.relative(path) for path in lists.files.get(split, ())]
+    return tuple(names)
+
+
+def _list_arguments(lists: SplitLists, include: tuple[str, ...], exclude: tuple[str, ...]) -> dict[str, Any]:
+    """Return the dataset arguments that select images by list files."""
+    arguments: dict[str, Any] = {}
+    if include:
+        arguments['lists'] = include
+    if exclude:
+        arguments['except_lists'] = exclude
+    if arguments and lists.tail:
+        arguments['list_tail'] = lists.tail
+    return arguments
+
+
+def _assign_by_lists(tree: Tree, layout: Layout, images: Sequence[set[Path]], lists: SplitLists) -> Assignment:
+    assignment: Assignment = {split: [] for split in SPLITS}
+    for source, part in enumerate(layout.parts):
+        listed_in = [split for split in lists.files if images[source] & lists.images[split]]
+        unlisted = set(images[source])
+        for split in listed_in:
+            include = _list_names(tree, lists, [split])
+            exclude: tuple[str, ...] = ()
+            if split == 'train' and any('trainval' in name.lower() for name in include):
+                exclude = _list_names(tree, lists, ['val', 'test'])  # trainval.txt has the validation images too
+            assignment[split].append(Selection(source, _list_arguments(lists, include, exclude)))
+            unlisted -= lists.images[split]
+
+        # The images that no list names go to the source's split, unless that split has a list too.
+        default_split = part.split or 'train'
+        if unlisted and default_split not in lists.files:
+            arguments = _list_arguments(lists, include=(), exclude=_list_names(tree, lists, listed_in))
+            assignment[default_split].append(Selection(source, arguments))
+    return assignment
+
+
+def _split_of_source(tree: Tree, part: Part) -> str | None:
+    """Return a source's split. If a manifest defines that split, a folder that it does not name is not part of it."""
+    if 'ann_file' in part.arguments or part.split not in tree.declared.values():
+        return part.split
+    folder = tree.root / part.arguments.get('data_prefix', {}).get('img', '')
+    if any(path in tree.declared for path in tree.upwards(folder)):
+        return part.split
+    return None
+
+
+def _assign_by_paths(tree: Tree, layout: Layout) -> tuple[Assignment, str]:
+    """Assign whole sources by a manifest or by the names in their paths. Also return where the splits came from."""
+    splits = [_split_of_source(tree, part) for part in layout.parts]
     if 'train' in splits:
-        spare = [place_of(part.arguments) for part, split in zip(layout.parts, splits, strict=True) if not split]
-        layout.notes += [f'{abridged(spare)}: of no split, so left out.'] if spare else []
+        unassigned = [_source_name(layout, source) for source, split in enumerate(splits) if not split]
+        if unassigned:
+            layout.notes.append(f'{abridged(unassigned)}: left out, because it belongs to no split.')
     elif None in splits:
         splits = [split or 'train' for split in splits]
     elif len(set(splits)) == 1:
@@ -63,69 +162,86 @@ def _by_names(tree: Tree, layout: Layout) -> tuple[dict[str, list[Use]], str]:
         splits = ['train'] * len(splits)
     else:
         raise tree.unclear('it has validation and test labels, but none for training', 'Add a train split')
-    uses = {name: [(place, dict[str, Any]()) for place, split in enumerate(splits) if split == name] for name in SPLITS}
-    return uses, source or (layout.splits_from if len(set(splits)) > 1 else '')
+
+    assignment: Assignment = {split: [] for split in SPLITS}
+    for source, split in enumerate(splits):
+        if split in assignment:
+            assignment[split].append(Selection(source, {}))
+
+    origin = abridged(tree.relative(manifest.path) for manifest in tree.manifests if manifest.split_paths)
+    if not origin and len(set(splits)) > 1:
+        origin = layout.splits_from
+    return assignment, origin
 
 
-def _check_manifests(tree: Tree, layout: Layout) -> None:
-    for manifest in tree.manifests if tree.answers.lists is None else ():
-        for split, texts in manifest.missing.items():
-            what = f'{tree.relative(manifest.path)} names {abridged(texts)} for {split}, which is not here'
-            by_name = any(part.split == split for part in layout.parts)
-            unplaced = any(not part.split for part in layout.parts)
-            if split != 'test' and not by_name and (unplaced or any(text.endswith('.txt') for text in texts)):
-                raise tree.unclear(what, 'Mend that path, or have a split made with --lists none')
-            layout.notes.append(f'{what}.')
+def _note_unread_split_file(tree: Tree, layout: Layout) -> None:
+    """Tell the user if a file such as ``splits.json`` may define splits that are not used."""
+    for path in tree.files(('.json', '.yaml', '.yml')):
+        if 'split' in path.stem.lower():
+            layout.notes.append(
+                f'{tree.relative(path)} is not read. To use its splits, list the images in train.txt and val.txt.'
+            )
+            return
 
 
-def _without_copies(tree: Tree, layout: Layout, uses: list[Use]) -> list[Use]:
-    """Before holding out: a folder of augmented images may copy any of the others."""
-    copies = [
-        use
-        for use in uses
-        if re.search(r'(?<![a-z])aug(ment[a-z]*)?(?![a-z])', place_of(layout.parts[use[0]].arguments).lower())
-    ]
-    if unread := [path for path in tree.files(('.json', '.yaml', '.yml')) if 'split' in path.stem.lower()]:
-        layout.notes.append(
-            f'{tree.relative(unread[0])} is not read. For its splits, list the images in train.txt and val.txt.'
-        )
-    if not 0 < len(copies) < len(uses):
-        return uses
-    names = abridged(place_of(layout.parts[place].arguments) for place, _ in copies)
-    layout.notes.append(f'{names}: left out, since augmented copies of the held-out images would flatter the score.')
-    return [use for use in uses if use not in copies]
+def _without_augmented_folders(layout: Layout, selections: list[Selection]) -> list[Selection]:
+    """Drop the folders of augmented images, unless there are no others. They may copy any image that is held out."""
+    originals = []
+    augmented_names = []
+    for selection in selections:
+        name = _source_name(layout, selection.source)
+        if _AUGMENTED_FOLDER.search(name.lower()):
+            augmented_names.append(name)
+        else:
+            originals.append(selection)
+    if not originals or not augmented_names:
+        return selections
+    layout.notes.append(
+        f'{abridged(augmented_names)}: left out, because augmented copies of the validation images '
+        'would make the score too high.'
+    )
+    return originals
 
 
-def assign(
-    tree: Tree,
-    layout: Layout,
-    items: Sequence[list[Item]],
-    labels_in: Callable[[int, Item], Collection[Any]],
-    fraction: float,
-) -> tuple[dict[str, list[Use]], str]:
-    """The uses of the parts, whose ``items`` are given, by split; and where the splits came from."""
-    _check_manifests(tree, layout)
-    uses, source = _by_lists(tree, layout, items)
-    if not source:
-        uses, source = _by_names(tree, layout)
-    if not uses['val']:
-        uses['train'] = _without_copies(tree, layout, uses['train'])
-        whole = {place: len(items[place]) for place, chosen in uses['train'] if not chosen}
-        held, cut = set[int](), round(1 - fraction, 6)
-        folders = {place: place_of(layout.parts[place].arguments) for place in whole}
-        files = [[item['img_path'] for item in items[place]] for place in whole]
-        if len(whole) == len(uses['train']) >= _WHOLE_PARTS and are_sequences(folders.values(), files):
-            labels = {place: {label for item in items[place] for label in labels_in(place, item)} for place in whole}
-            held = found if is_fair(whole, labels, found := hold_out(whole, labels, fraction), fraction) else held
-        for split, share in (('val', (cut, 1.0)), ('train', (0.0, cut))):
-            if held:
-                uses[split] = [use for use in uses['train'] if (use[0] in held) == (split == 'val')]
-            else:
-                uses[split] = [(place, dict(chosen, share=share, together=True)) for place, chosen in uses['train']]
-        layout.notes.append(
-            f'There is no validation split, so about {fraction:.0%} of the training images are held out.'
-        )
-        if held:
-            layout.notes.append(f'{abridged(folders[place] for place in sorted(held))}: held out whole, as sequences.')
-        source = f'{source}{" and " * bool(source)}a draw that keeps related images together'
-    return {split: own for split, own in uses.items() if own}, source
+def _hold_out(
+    layout: Layout, selections: list[Selection], items: Sequence[list[Item]], labels_in: LabelReader, fraction: float
+) -> tuple[list[Selection], list[Selection]]:
+    """Divide the training selections into those for training and those for validation."""
+    layout.notes.append(f'There is no validation split, so about {fraction:.0%} of the training images are held out.')
+    held = _sequences_to_hold_out(layout, selections, items, labels_in, fraction)
+    if held:
+        names = abridged(_source_name(layout, source) for source in sorted(held))
+        layout.notes.append(f'{names}: held out whole, because the folders look like video sequences.')
+        train = [selection for selection in selections if selection.source not in held]
+        val = [selection for selection in selections if selection.source in held]
+        return train, val
+
+    cut = round(1 - fraction, 6)
+    train = [Selection(source, dict(arguments, share=(0.0, cut), together=True)) for source, arguments in selections]
+    val = [Selection(source, dict(arguments, share=(cut, 1.0), together=True)) for source, arguments in selections]
+    return train, val
+
+
+def _sequences_to_hold_out(
+    layout: Layout, selections: list[Selection], items: Sequence[list[Item]], labels_in: LabelReader, fraction: float
+) -> set[int]:
+    """Return the sources to hold out whole. There are none unless all are sequences and the split is balanced."""
+    if len(selections) < MIN_SEQUENCES or any(selection.arguments for selection in selections):
+        return set()
+    sources = [selection.source for selection in selections]
+    folders = [_source_name(layout, source) for source in sources]
+    files = []
+    for source in sources:
+        files.append([item['img_path'] for item in items[source]])
+    if not look_like_sequences(folders, files):
+        return set()
+
+    sizes = {source: len(items[source]) for source in sources}
+    labels: dict[int, set[Hashable]] = {source: set() for source in sources}
+    for source in sources:
+        for item in items[source]:
+            labels[source].update(labels_in(source, item))
+    held = hold_out_groups(sizes, labels, fraction)
+    if not is_balanced(sizes, labels, held, fraction):
+        return set()
+    return held

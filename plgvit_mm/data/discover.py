@@ -1,72 +1,129 @@
-"""Each format proposes a reading of a folder. Where two account for it, the user chooses."""
+"""Detects the label format of a data folder. If several formats fit, the user has to choose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ..errors import UserError
 from .assigning import place_of
 from .formats import FORMATS
+from .formats.base import Format
 from .images import UNREAD_SUFFIXES
 from .tree import Layout, Tree
 from .words import LABEL_WORD, is_only
 
-TITLES = {name: kind.title for name, kind in FORMATS.items()}
-FORMATS_OF = {
-    task: tuple(name for name, kind in FORMATS.items() if task in kind.tasks)
-    for task in ('detection', 'instances', 'segmentation', 'classification')
-}
+TITLES = {name: label_format.title for name, label_format in FORMATS.items()}
 
 
-def _nothing(tree: Tree, formats: tuple[str, ...], objections: list[str]) -> UserError:
-    what = f'{len(tree.images):,} images, but no labels as {", ".join(TITLES[kind] for kind in formats)}'
-    remedy = 'Give the folder that holds both the images and the labels, whose files must share their names'
-    if 'masks' in formats:
-        remedy += '. Masks must be PNG, BMP or TIFF files; --labels FOLDER says where they are'
-    if lossy := next(
-        (
-            path
-            for path in tree.images
-            if is_only(LABEL_WORD, path.parent.name) and path.suffix.lower() in ('.jpg', '.jpeg')
-        ),
-        None,
-    ):
-        remedy += f'. JPEG, as in {tree.relative(lossy)}, blurs their values'
-    return tree.unclear('. '.join([what, *objections]), remedy)
+@dataclass
+class _Attempts:
+    """The results of trying each format on a folder.
 
+    Attributes:
+        layouts: One for each format that can read the folder.
+        errors: By name, the formats that recognise their labels but cannot read them without the user's help.
+        objections: Why other formats, which could read the folder, are probably not meant.
+    """
 
-def _evidence(layout: Layout) -> str:
-    arguments = layout.parts[0].arguments
-    places = [place for key, place in arguments.get('data_prefix', {}).items() if key != 'img']
-    more = ' and others' * (len(layout.parts) > 1)
-    return f'\n  {TITLES[layout.format]} in {places[0] if places else place_of(arguments)}{more}'
+    layouts: list[Layout] = field(default_factory=list)
+    errors: dict[str, UserError] = field(default_factory=dict)
+    objections: list[str] = field(default_factory=list)
 
 
 def discover(tree: Tree, task: str | None, wanted: str | None) -> Layout:
+    """Return the layout of the one format that fits the folder.
+
+    Args:
+        tree: The folder's files.
+        task: If given, only the formats for this task are tried.
+        wanted: If given, only the format of this name is tried.
+
+    Raises:
+        UserError: If no format fits, or more than one does.
+    """
     if not tree.photos:
-        unread = tree.files(UNREAD_SUFFIXES)
-        note = f' {len(unread):,} files, such as {unread[0]}, are of a kind that cannot be read.' if unread else ''
-        raise UserError(f'{tree.root}: no JPEG, PNG, BMP, TIFF or WebP image here.{note}')
-    formats = FORMATS_OF[task] if task else tuple(TITLES)
-    if wanted and wanted not in formats:
-        raise UserError(f'--format {wanted} does not serve the task {task}, which takes {" or ".join(formats)}.')
-    formats, objections = (wanted,) if wanted else formats, list[str]()
-    kinds, found, questions = [FORMATS[name] for name in formats], list[Layout](), dict[str, UserError]()
-    for kind in sorted(kinds, key=lambda kind: kind.weak):
-        if kind.weak and (found or questions):
+        raise _no_images_error(tree)
+    formats = _formats_to_try(task, wanted)
+    attempts = _try_formats(tree, formats, task, chosen_by_user=bool(wanted))
+    if len(attempts.layouts) + len(attempts.errors) > 1:
+        raise _several_formats_error(tree, formats, attempts)
+    if attempts.errors:
+        raise next(iter(attempts.errors.values()))
+    if not attempts.layouts:
+        raise _no_labels_error(tree, formats, attempts.objections)
+    return attempts.layouts[0]
+
+
+def _formats_to_try(task: str | None, wanted: str | None) -> list[Format]:
+    formats = [label_format for label_format in FORMATS.values() if not task or task in label_format.tasks]
+    if not wanted:
+        return formats
+    names = [label_format.name for label_format in formats]
+    if wanted not in FORMATS:
+        raise UserError(f'--format must be one of {", ".join(names)}, not {wanted!r}.')
+    if wanted not in names:
+        raise UserError(f'--format {wanted} cannot be used for the task {task}, which takes {" or ".join(names)}.')
+    return [FORMATS[wanted]]
+
+
+def _try_formats(tree: Tree, formats: Sequence[Format], task: str | None, chosen_by_user: bool) -> _Attempts:
+    attempts = _Attempts()
+    # Some formats fit almost any folder. They come last, and are tried only if no other format has matched.
+    for label_format in sorted(formats, key=lambda label_format: label_format.weak):
+        if label_format.weak and (attempts.layouts or attempts.errors):
             break
         try:
-            layout = kind.find(tree)
+            layout = label_format.find(tree)
         except UserError as error:
-            questions[kind.name] = error
+            attempts.errors[label_format.name] = error
             continue
-        objection = layout and not wanted and kind.objection(tree, layout, task)
-        objections += [objection] if objection else []
-        found += [layout] if layout and not objection else []
-    if len(found) + len(questions) > 1:
-        flags = ' or '.join(
-            f'--format {name}' for name in formats if name in (*questions, *(item.format for item in found))
-        )
-        readings = [*map(_evidence, found), *(f'\n  {TITLES[name]}, but: {error}' for name, error in questions.items())]
-        raise UserError(f'{tree.root}: it can be read in several ways.{"".join(readings)}\nChoose with {flags}.')
-    if questions:
-        raise next(iter(questions.values()))
-    if not found:
-        raise _nothing(tree, formats, objections)
-    return found[0]
+        if layout is None:
+            continue
+        objection = None if chosen_by_user else label_format.objection(tree, layout, task)
+        if objection:
+            attempts.objections.append(objection)
+        else:
+            attempts.layouts.append(layout)
+    return attempts
+
+
+def _no_images_error(tree: Tree) -> UserError:
+    message = f'{tree.root}: no JPEG, PNG, BMP, TIFF or WebP image here.'
+    unsupported = tree.files(UNREAD_SUFFIXES)
+    if unsupported:
+        message += f' {len(unsupported):,} files, such as {unsupported[0]}, are of a type that cannot be read.'
+    return UserError(message)
+
+
+def _no_labels_error(tree: Tree, formats: Sequence[Format], objections: list[str]) -> UserError:
+    titles = ', '.join(label_format.title for label_format in formats)
+    problem = f'{len(tree.images):,} images, but no labels in any of these formats: {titles}'
+    remedies = ['Give the folder that holds both the images and the labels. A label file must be named like its image']
+    if any(label_format.name == 'masks' for label_format in formats):
+        remedies.append('Masks must be PNG, BMP or TIFF files; --labels FOLDER says where they are')
+    for path in tree.images:
+        if is_only(LABEL_WORD, path.parent.name) and path.suffix.lower() in ('.jpg', '.jpeg'):
+            remedies.append(f'{tree.relative(path)} cannot be a mask, because JPEG compression changes pixel values')
+            break
+    return tree.unclear('. '.join([problem, *objections]), '. '.join(remedies))
+
+
+def _several_formats_error(tree: Tree, formats: Sequence[Format], attempts: _Attempts) -> UserError:
+    lines = [f'{tree.root}: it can be read in several ways.']
+    for layout in attempts.layouts:
+        lines.append(f'  {FORMATS[layout.format].title} in {_label_location(layout)}')
+    for name, error in attempts.errors.items():
+        lines.append(f'  {FORMATS[name].title}, but: {error}')
+    matching = {layout.format for layout in attempts.layouts} | set(attempts.errors)
+    flags = [f'--format {label_format.name}' for label_format in formats if label_format.name in matching]
+    lines.append(f'Choose with {" or ".join(flags)}.')
+    return UserError('\n'.join(lines))
+
+
+def _label_location(layout: Layout) -> str:
+    """Say where a layout's labels are, for a message."""
+    arguments = layout.parts[0].arguments
+    label_folders = [folder for key, folder in arguments.get('data_prefix', {}).items() if key != 'img']
+    location = label_folders[0] if label_folders else place_of(arguments)
+    if len(layout.parts) > 1:
+        return f'{location} and others'
+    return location

@@ -1,4 +1,4 @@
-"""Finding and reading image files, with the result that the training pipeline gets."""
+"""Finds, reads and writes image files. Reading gives the same pixels as the training pipeline gets."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -12,125 +12,205 @@ from ..errors import UnreadableImage, UserError
 from ..files import replacing
 
 IMAGE_SUFFIXES = frozenset(('.jpg', '.jpeg', '.jfif', '.jpe', '.png', '.bmp', '.tif', '.tiff', '.webp'))
-UNREAD_SUFFIXES = frozenset(('.heic', '.heif', '.avif', '.gif', '.dcm'))  # images too, so their absence is reported
+# Image types that cannot be read. They are listed so that the user can be told that they are left out.
+UNREAD_SUFFIXES = frozenset(('.heic', '.heif', '.avif', '.gif', '.dcm'))
 MAX_PIXELS = 150_000_000
-_ORIENTATION = 0x0112
+
+_SYSTEM_FOLDERS = ('__MACOSX', '@eaDir', '$RECYCLE.BIN', 'System Volume Information')
+_EXIF_ORIENTATION = 0x0112
+_PNG_BIT_DEPTH_OFFSET = 24
 
 
-def is_stray(name: str) -> bool:
-    """What systems and tools leave in folders: ``.DS_Store``, ``._photo.jpg``, ``__MACOSX`` and the like."""
-    return name.startswith('.') or name in ('__MACOSX', '@eaDir', '$RECYCLE.BIN', 'System Volume Information')
+def _is_system_file(name: str) -> bool:
+    """Return whether a system or a tool left this file or folder, as with ``.DS_Store`` and ``._photo.jpg``."""
+    return name.startswith('.') or name in _SYSTEM_FOLDERS
 
 
 def files_below(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES, flat: bool = False) -> list[Path]:
-    """The files at any depth that have one of the suffixes, in any case. Linked folders are followed, once."""
-    found, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        folders[:] = [n for n in folders if not is_stray(n) and os.path.realpath(os.path.join(parent, n)) not in seen]
-        folders[:] = [] if flat else folders
-        found += [Path(parent, n) for n in names if not is_stray(n) and os.path.splitext(n)[1].lower() in suffixes]
-    return sorted(found, key=lambda path: path.parts)
+    """List the files in a folder and its subfolders, sorted. Hidden and system files are skipped.
+
+    Args:
+        folder: Where to look. Symbolic links to folders are followed, except to a folder that was already listed.
+        suffixes: The file suffixes to keep, in lower case. A file may have its suffix in any case.
+        flat: Whether to leave out the subfolders.
+    """
+    paths = []
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        for name in names:
+            suffix = os.path.splitext(name)[1].lower()
+            if suffix in suffixes and not _is_system_file(name):
+                paths.append(Path(parent, name))
+        if flat:
+            break
+        visited.add(os.path.realpath(parent))
+        to_enter = []
+        for name in subfolders:
+            if not _is_system_file(name) and os.path.realpath(os.path.join(parent, name)) not in visited:
+                to_enter.append(name)
+        subfolders[:] = to_enter  # os.walk enters only what remains in this list
+    return sorted(paths, key=lambda path: path.parts)
 
 
 def open_image(path: str | Path) -> Image.Image:
-    """Open a file, reading no more than its header."""
+    """Open an image file and check its size, reading only its header."""
     try:
         image = Image.open(path)
     except Image.DecompressionBombError:
-        image = None
+        raise _too_large_error(path) from None
     except OSError as error:
-        raise UnreadableImage(
-            f'{path}: cannot read the image: {error.strerror or "damaged, or not an image"}.'
-        ) from error
-    if image is None or image.width * image.height > MAX_PIXELS:
-        raise UserError(f'{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+        cause = error.strerror or 'damaged, or not an image'
+        raise UnreadableImage(f'{path}: cannot read the image: {cause}.') from error
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large_error(path)
     return image
 
 
-def _orientation(image: Image.Image) -> int:
-    # Pillow decodes a whole PNG to look for an EXIF block that the header did not hold.
-    tag = image.getexif().get(_ORIENTATION) if 'exif' in image.info else 1
-    return tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
+def _too_large_error(path: str | Path) -> UserError:
+    return UserError(f'{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
 
 
-def orientation(path: str | Path) -> int:
-    """The EXIF tag: 1 is upright, and from 5 on the picture is stored on its side."""
+def _damaged_error(path: str | Path) -> UnreadableImage:
+    return UnreadableImage(f'{path}: cannot read the image: it is truncated or damaged.')
+
+
+def _orientation_of(image: Image.Image) -> int:
+    # Pillow would decode a whole PNG to look for an EXIF block that is not in the header.
+    if 'exif' not in image.info:
+        return 1
+    orientation = image.getexif().get(_EXIF_ORIENTATION)
+    if isinstance(orientation, int) and 1 <= orientation <= 8:
+        return orientation
+    return 1
+
+
+def exif_orientation(path: str | Path) -> int:
+    """Return an image's EXIF orientation, from 1 to 8. 1 is upright, and from 5 on the image is stored on its side."""
     with open_image(path) as image:
-        return _orientation(image)
+        return _orientation_of(image)
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
-    """Height and width as :func:`read_image` gives them, which is after any EXIF rotation."""
+    """Return the height and width that :func:`read_image` would give, after any EXIF rotation."""
     with open_image(path) as image:
-        return (image.width, image.height) if _orientation(image) > 4 else (image.height, image.width)
+        if _orientation_of(image) > 4:
+            return image.width, image.height
+        return image.height, image.width
 
 
-def deep_values(path: str | Path) -> np.ndarray | None:
-    """The pixels of a 16-bit or floating-point image, and ``None`` for any other file."""
+def read_high_bit_depth(path: str | Path) -> np.ndarray | None:
+    """Return the unscaled pixels of a 16-bit or floating-point image, or ``None`` for any other file."""
     with open(path, 'rb') as stream:
-        start = stream.read(25)
-    if not start.startswith((b'II', b'MM')) and not (start.startswith(b'\x89PNG') and start[24:] == b'\x10'):
+        header = stream.read(_PNG_BIT_DEPTH_OFFSET + 1)
+    is_tiff = header.startswith((b'II', b'MM'))
+    is_16_bit_png = header.startswith(b'\x89PNG') and header[_PNG_BIT_DEPTH_OFFSET:] == bytes([16])
+    if not is_tiff and not is_16_bit_png:
         return None
-    with open_image(path):  # for its limit
+    with open_image(path):  # refuses an image that is too large
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    return None if image is None or image.dtype == np.uint8 else image[..., :3] if image.ndim == 3 else image
+    if image is None or image.dtype == np.uint8:
+        return None
+    if image.ndim == 3:
+        return image[..., :3]  # without alpha
+    return image
 
 
 def as_bgr(
     image: np.ndarray | Image.Image, rgb: bool = False, value_range: Sequence[float] | None = None
 ) -> np.ndarray:
-    """An image in memory, as :func:`read_image` would give its file."""
+    """Convert an image in memory to what :func:`read_image` would give for its file.
+
+    Args:
+        image: A PIL image, or an array with the shape (H, W), (H, W, 1), (H, W, 3) or (H, W, 4).
+        rgb: Whether an array's channels are in RGB order, and not BGR.
+        value_range: The values that become black and white. It is required unless the pixels are uint8.
+
+    Returns:
+        A contiguous uint8 array with the shape (H, W, 3), in BGR order.
+    """
     if isinstance(image, Image.Image):
-        image = ImageOps.exif_transpose(image) or image
-        image, rgb = np.asarray(image if image.mode[0] in 'IF' else image.convert('RGB')), True
+        image = _pil_to_array(image)
+        rgb = True
     if not isinstance(image, np.ndarray):
         raise UserError(f'An image must be a path, a PIL image or a NumPy array, not a {type(image).__name__}.')
-    if not image.size or image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)):
+    has_valid_shape = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (1, 3, 4))
+    if not image.size or not has_valid_shape:
         raise UserError(f'An image must have the shape (H, W), (H, W, 3) or (H, W, 4), not {image.shape}.')
     if image.dtype != np.uint8:
         if not value_range:
-            raise UserError(f'The model was trained on bytes, so an array must be uint8, not {image.dtype}.')
-        low, high = value_range
-        image = (
-            np.nan_to_num((image.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255).round().astype(np.uint8)
-        )
+            raise UserError(f'The model was trained on 8-bit images, so an array must be uint8, not {image.dtype}.')
+        image = _stretch_to_uint8(image, value_range)
+
     image = np.atleast_3d(image)
-    return np.ascontiguousarray(
-        image.repeat(3, 2) if image.shape[2] == 1 else image[..., 2::-1] if rgb else image[..., :3]
-    )
+    if image.shape[2] == 1:
+        bgr = image.repeat(3, axis=2)
+    elif rgb:
+        bgr = image[..., 2::-1]
+    else:
+        bgr = image[..., :3]
+    return np.ascontiguousarray(bgr)
+
+
+def _pil_to_array(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image) or image
+    if image.mode.startswith(('I', 'F')):  # more than 8 bits, which converting to RGB would clip
+        return np.asarray(image)
+    return np.asarray(image.convert('RGB'))
+
+
+def _stretch_to_uint8(image: np.ndarray, value_range: Sequence[float]) -> np.ndarray:
+    low, high = value_range
+    scaled = (image.astype(np.float32) - low) * (255 / (high - low))
+    return np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
 
 
 def read_image(path: str | Path, value_range: Sequence[float] | None = None) -> np.ndarray:
-    """Three channels of bytes, in BGR order, as ``LoadImageFromFile`` gives them.
+    """Read an image as MMCV's ``LoadImageFromFile`` does, but refuse a damaged file.
 
-    ``value_range`` has the values of a 16-bit or floating-point image that become black and white.
+    Args:
+        path: The image file.
+        value_range: The values of a 16-bit or floating-point image that become black and white.
+
+    Returns:
+        A uint8 array with the shape (H, W, 3), in BGR order.
     """
-    damaged = UnreadableImage(f'{path}: cannot read the image: it is truncated or damaged.')
     with open_image(path) as header:
-        if header.draft(None, (1, 1)):  # a JPEG, decoded at an eighth: OpenCV 4 fills a truncated one with grey
+        # OpenCV 4 silently fills a truncated JPEG with grey. Pillow notices it, and is quick at an eighth of the size.
+        is_jpeg = header.draft(None, (1, 1))
+        if is_jpeg:
             try:
                 header.load()
             except OSError as error:
-                raise damaged from error
-    if value_range and (deep := deep_values(path)) is not None:
-        return as_bgr(deep, value_range=value_range)
+                raise _damaged_error(path) from error
+
+    if value_range:
+        pixels = read_high_bit_depth(path)
+        if pixels is not None:
+            return as_bgr(pixels, value_range=value_range)
     if header.mode in ('F', 'I') and header.format == 'TIFF':
         raise UnreadableImage(
             f'{path}: a 32-bit or floating-point image needs a value_range, which plgvit init writes.'
         )
-    if (image := cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)) is None:
-        raise damaged
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    if image is None:
+        raise _damaged_error(path)
     return image
 
 
 def square(image: np.ndarray, left: int, top: int, side: int, fill: int = 114) -> np.ndarray:
-    """A tile, padded where the image ends, so that resizing gives every tile one scale."""
-    part = image[top : top + side, left : left + side]
-    missing = [(0, side - length) for length in part.shape[:2]] + [(0, 0)] * (part.ndim - 2)
-    return np.pad(part, missing, constant_values=fill)
+    """Cut a square tile from an image or a mask.
+
+    Where the image ends, the tile is padded with ``fill``, so that resizing gives every tile the same scale.
+    """
+    tile = image[top : top + side, left : left + side]
+    padding = [(0, side - tile.shape[0]), (0, side - tile.shape[1])]
+    if tile.ndim == 3:
+        padding.append((0, 0))
+    return np.pad(tile, padding, constant_values=fill)
 
 
 def write_image(path: str | Path, image: np.ndarray) -> None:
+    """Save a BGR or grey image atomically, in the format that the path's suffix names."""
     with replacing(path) as stream:
-        stream.write(cv2.imencode(Path(path).suffix, image)[1].tobytes())
+        _, encoded = cv2.imencode(Path(path).suffix, image)
+        stream.write(encoded.tobytes())

@@ -1,7 +1,7 @@
-"""YOLO's ``data.yaml``: the names of the classes, and the folder or list of each split."""
+"""Reads a manifest: YOLO's ``data.yaml``, which names the classes and the folder or list file of each split."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,49 +12,83 @@ from ..errors import UserError, blame
 from ..files import read_text
 
 SPLITS = ('train', 'val', 'test')
-_NAMES = re.compile(rb'(^|[\r\n])(\xef\xbb\xbf)?["\']?(names|nc)["\']?\s*:')
+_MAX_BYTES = 10**7
+_MAX_CLASSES = 100_000
+# A top-level key `names` or `nc` tells a manifest from any other YAML file.
+_CLASSES_KEY = re.compile(rb'(^|[\r\n])(\xef\xbb\xbf)?["\']?(names|nc)["\']?\s*:')
+_YAML_NULLS = ('null', 'none', '~')
 
 
 @dataclass
 class Manifest:
-    """``places`` has the folders and lists of each split that exist, and ``missing`` the others, as spelled."""
+    """One ``data.yaml``.
+
+    Attributes:
+        path: The file.
+        content: Its keys and values, with every scalar as text.
+        split_paths: For each split, the folders and list files that it names and that exist.
+        missing: For each split, the paths that it names but that do not exist, as it spells them.
+    """
 
     path: Path
     content: dict[str, Any]
-    places: dict[str, list[Path]] = field(default_factory=dict)
+    split_paths: dict[str, list[Path]] = field(default_factory=dict)
     missing: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
+        """The class names, by number. A number that is not used has an empty name."""
         names = self.content.get('names') or []
-        if isinstance(names, dict) and all(key.isdecimal() and int(key) < 100_000 for key in names):
-            numbered = {int(key): name for key, name in names.items()}
-            names = [numbered.get(number, '') for number in range(max(numbered) + 1)]
+        if isinstance(names, dict) and all(key.isdecimal() and int(key) < _MAX_CLASSES for key in names):
+            by_number = {int(key): name for key, name in names.items()}
+            names = [by_number.get(number, '') for number in range(max(by_number) + 1)]
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise UserError(f'{self.path}: names must be a list, or be numbered from 0.')
         return names
 
 
-def _place(text: str, bases: Collection[Path]) -> Path | None:
-    """The longest end of a path that exists here. Its start may be another machine's."""
-    parts = [part for part in text.replace('\\', '/').split('/') if part not in ('', '.', '..')]
-    tails = (parts[start:] for start in range(len(parts) or 1))
-    return next((path for tail in tails for base in bases if (path := base.joinpath(*tail)).exists()), None)
+def _resolve(spelling: str, base_folders: Sequence[Path]) -> Path | None:
+    """Return the longest ending of a path that exists in a base folder. Its start may come from another machine."""
+    parts = [part for part in spelling.replace('\\', '/').split('/') if part not in ('', '.', '..')]
+    for start in range(max(len(parts), 1)):  # a path with no parts means the base folder itself
+        for base in base_folders:
+            path = base.joinpath(*parts[start:])
+            if path.exists():
+                return path
+    return None
+
+
+def _entries_for(split: str, content: dict[str, Any]) -> list[str]:
+    """Return the paths that a manifest gives for a split, as it spells them."""
+    entries = content.get(split)
+    if not entries and split == 'val':
+        entries = content.get('valid')
+    if not entries:
+        return []
+    if not isinstance(entries, list):
+        entries = [entries]
+    return [str(entry) for entry in entries]
 
 
 def read_manifest(path: Path, root: Path) -> Manifest | None:
-    """``None`` for any other YAML file, sound or not."""
-    if path.stat().st_size > 10**7 or not _NAMES.search(path.read_bytes()):
+    """Read a YAML file in the data folder ``root``. Return ``None`` if it is no manifest, even if it is broken."""
+    if path.stat().st_size > _MAX_BYTES or not _CLASSES_KEY.search(path.read_bytes()):
         return None
     with blame(path):
-        content = yaml.load(read_text(path), yaml.BaseLoader)  # every value as text: a class may be called "no"
-    manifest, home = Manifest(path, content), path.parent
-    bases = dict.fromkeys([_place(str(content.get('path', '')), (home, root)) or home, home, root])
+        # BaseLoader keeps every value as text, so that a class called "no" does not become False.
+        content = yaml.load(read_text(path), yaml.BaseLoader)
+
+    base_folders = [path.parent, root]
+    declared_base = _resolve(str(content.get('path', '')), base_folders)
+    if declared_base:
+        base_folders.insert(0, declared_base)
+
+    manifest = Manifest(path, content)
     for split in SPLITS:
-        given = content.get(split) or (content.get('valid') if split == 'val' else None) or []
-        for text in map(str, given if isinstance(given, list) else [given]):
-            if place := _place(text, bases):
-                manifest.places.setdefault(split, []).append(place)
-            elif text.lower() not in ('null', 'none', '~'):
-                manifest.missing.setdefault(split, []).append(text)
+        for entry in _entries_for(split, content):
+            resolved = _resolve(entry, base_folders)
+            if resolved:
+                manifest.split_paths.setdefault(split, []).append(resolved)
+            elif entry.lower() not in _YAML_NULLS:
+                manifest.missing.setdefault(split, []).append(entry)
     return manifest

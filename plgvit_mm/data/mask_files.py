@@ -1,88 +1,147 @@
-"""Reading a mask's values: grey levels, a palette's indices, or colours."""
+"""Reads mask files, whose pixels may be grey levels, palette indices or colours.
+
+A *packed* colour is the single number 0xRRGGBB.
+"""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import UnreadableImage, UserError, abridged
 from .images import open_image, read_image
 
-MASK_SUFFIXES = frozenset(('.png', '.bmp', '.tif', '.tiff'))  # JPEG would blur the values
-IGNORED, UNKNOWN = 255, -1
-_VALUES = 2**16
+MASK_SUFFIXES = frozenset(('.png', '.bmp', '.tif', '.tiff'))  # JPEG compression would change the values
+IGNORED = 255  # the label of pixels that are neither learned nor scored
+UNKNOWN = -1  # the label of a mask value that is neither a class nor ignored
+_VALUE_COUNT = 2**16
+_GREY_TO_PACKED = 0x010101
 
 
-def packed(rgb: Any) -> np.ndarray:
-    """Colours as the numbers 0xRRGGBB."""
-    return np.asarray(rgb)[..., :3].astype(np.int32) @ np.array([2**16, 2**8, 1], np.int32)
+def packed(rgb: ArrayLike) -> np.ndarray:
+    """Pack colours, whose last axis is red, green and blue, into numbers."""
+    channels = np.asarray(rgb)[..., :3].astype(np.int32)
+    return channels @ np.array([2**16, 2**8, 1], np.int32)
 
 
-def read_stored(path: str | Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
-    """The values; the packed colour of each, if there is a palette; and whether they are packed colours themselves."""
+class StoredMask(NamedTuple):
+    """A mask as its file stores it.
+
+    Attributes:
+        values: The value of each pixel, with the shape (H, W).
+        palette: The packed colour of each value, if the file has a palette.
+        in_colour: Whether the values are packed colours themselves.
+    """
+
+    values: np.ndarray
+    palette: np.ndarray | None
+    in_colour: bool
+
+    def colours_of(self, values: np.ndarray) -> np.ndarray:
+        """Return the packed colours in which some of this mask's values are displayed."""
+        if self.in_colour:
+            return values
+        if self.palette is not None:
+            return self.palette[values]
+        return values.astype(np.int32) * _GREY_TO_PACKED
+
+
+def read_stored_mask(path: str | Path) -> StoredMask:
+    """Read a mask file. One whose colour channels are all equal counts as grey."""
     with open_image(path) as image:
         try:
-            mask, palette = np.asarray(image), image.getpalette() if image.mode == 'P' else None
+            pixels = np.asarray(image)
+            palette = image.getpalette() if image.mode == 'P' else None
         except (OSError, SyntaxError) as error:
             raise UnreadableImage(f'{path}: cannot read the mask: it is truncated or damaged.') from error
-    if mask.ndim == 3 and mask.shape[2] > 2 and (mask[..., :3] != mask[..., :1]).any():
-        return packed(mask), None, True
-    mask = mask[..., 0] if mask.ndim == 3 else mask
-    if (mask.dtype.kind == 'f' and (mask % 1 != 0).any()) or mask.min() < 0 or mask.max() >= _VALUES:
-        raise UserError(f'{path}: the values of a mask must be whole numbers from 0 to {_VALUES - 1}.')
-    colours = packed(np.reshape([*palette, *[0] * (768 - len(palette))], (-1, 3))) if palette else None
-    return mask.astype(np.uint16), colours, False
+
+    if pixels.ndim == 3:
+        has_rgb = pixels.shape[2] > 2
+        if has_rgb and (pixels[..., :3] != pixels[..., :1]).any():
+            return StoredMask(packed(pixels), palette=None, in_colour=True)
+        pixels = pixels[..., 0]
+
+    has_fractions = pixels.dtype.kind == 'f' and (pixels % 1 != 0).any()
+    if has_fractions or pixels.min() < 0 or pixels.max() >= _VALUE_COUNT:
+        raise UserError(f'{path}: the values of a mask must be whole numbers from 0 to {_VALUE_COUNT - 1}.')
+
+    packed_palette = None
+    if palette:
+        padded = np.pad(palette, (0, 256 * 3 - len(palette)))
+        packed_palette = packed(padded.reshape(256, 3))
+    return StoredMask(pixels.astype(np.uint16), packed_palette, in_colour=False)
 
 
 def read_values(path: str | Path) -> np.ndarray:
-    return read_stored(path)[0]
-
-
-def read_colours(path: str | Path) -> np.ndarray:
-    """What the mask looks like, packed."""
-    mask, palette, coloured = read_stored(path)
-    return mask if coloured else mask.astype(np.int32) * 0x010101 if palette is None else palette[mask]
+    """Return a mask's stored values: grey levels, palette indices or packed colours."""
+    return read_stored_mask(path).values
 
 
 def read_mask(path: str | Path, colours: Sequence[str] = (), cut: int | None = None) -> np.ndarray:
-    """A palette's indices or grey levels, in however many channels they were saved.
+    """Read a semantic mask.
 
-    With ``colours``, such as ``'#ff0000'``, each pixel's place among those. With ``cut``, whether it is that bright.
+    Args:
+        path: The mask file.
+        colours: If given, a pixel's value is the index of its colour among these, which look like ``'#ff0000'``.
+        cut: If given, a pixel's value is 1 if any of its channels is at least this bright, and otherwise 0.
+
+    Returns:
+        The values, as uint16 with the shape (H, W). By default they are the file's palette indices or grey levels.
     """
+    mask = read_stored_mask(path)
     if cut is not None:
-        seen = read_colours(path)
-        return (np.maximum(np.maximum(seen >> 16, seen >> 8 & 255), seen & 255) >= cut).astype(np.uint16)
-    if not colours:
-        mask, _, coloured = read_stored(path)
-        if coloured:
-            raise UserError(
-                f'{path}: the mask is in colour, and the config names no mask_colours. Run plgvit init again.'
-            )
-        return mask
-    seen, known = read_colours(path), np.array([int(colour[1:], 16) for colour in colours])
+        return _threshold(mask.colours_of(mask.values), cut)
+    if colours:
+        return _colour_indices(path, mask.colours_of(mask.values), colours)
+    if mask.in_colour:
+        raise UserError(f'{path}: the mask is in colour, and the config names no mask_colours. Run plgvit init again.')
+    return mask.values
+
+
+def _threshold(pixels: np.ndarray, cut: int) -> np.ndarray:
+    red = pixels >> 16
+    green = (pixels >> 8) & 255
+    blue = pixels & 255
+    brightness = np.maximum(np.maximum(red, green), blue)
+    return (brightness >= cut).astype(np.uint16)
+
+
+def _colour_indices(path: str | Path, pixels: np.ndarray, colours: Sequence[str]) -> np.ndarray:
+    """Return the index of each pixel's packed colour in ``colours``. Raise if some colour is not there."""
+    known = np.array([int(colour[1:], 16) for colour in colours])
     order = known.argsort()
-    places = order[np.searchsorted(known, seen, sorter=order).clip(max=len(known) - 1)]
-    if len(unknown := np.unique(seen[known[places] != seen])):
-        raise UserError(
-            f'{path}: the colours {abridged(f"#{colour:06x}" for colour in unknown)} are not in mask_colours.'
-        )
-    return places.astype(np.uint16)
+    positions = np.searchsorted(known, pixels, sorter=order).clip(max=len(known) - 1)
+    indices = order[positions]
+    unknown = np.unique(pixels[known[indices] != pixels])
+    if len(unknown):
+        codes = [f'#{colour:06x}' for colour in unknown]
+        raise UserError(f'{path}: the colours {abridged(codes)} are not in mask_colours.')
+    return indices.astype(np.uint16)
 
 
 def looks_like_mask(path: str | Path) -> bool:
-    """Whether nearly all of a picture has a few colours."""
+    """Return whether an image looks like a mask: eight colours cover over 95% of it."""
     try:
-        pixels = read_image(path)[::2, ::2].reshape(-1, 3)
+        image = read_image(path)
     except UserError:
         return False
-    counts = np.bincount((pixels >> 3).astype(int) @ (1024, 32, 1))
-    return bool(np.sort(counts)[-8:].sum() > 0.95 * len(pixels))
+    pixels = image[::2, ::2].reshape(-1, 3)
+    five_bit_channels = (pixels >> 3).astype(int)  # nearly equal colours count as one
+    counts = np.bincount(five_bit_channels @ (2**10, 2**5, 1))
+    most_common = np.sort(counts)[-8:]
+    return bool(most_common.sum() > 0.95 * len(pixels))
 
 
 def label_table(values: Sequence[int], ignored: Collection[int]) -> np.ndarray:
-    """The label of each mask value."""
-    table = np.full(_VALUES, UNKNOWN, np.int16)
+    """Build a lookup table from a mask value to its label.
+
+    Args:
+        values: The mask value of each class.
+        ignored: The mask values that get the label ``IGNORED``. All remaining values get ``UNKNOWN``.
+    """
+    table = np.full(_VALUE_COUNT, UNKNOWN, np.int16)
     table[list(ignored)] = IGNORED
     table[list(values)] = range(len(values))
     return table

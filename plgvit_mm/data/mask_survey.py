@@ -1,97 +1,178 @@
-"""What the values in a set of masks mean."""
+"""Counts the pixel values in a set of masks, and works out which class each value stands for."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import UserError, abridged
-from .mask_files import IGNORED, read_stored
+from .mask_files import IGNORED, read_stored_mask
 from .tree import Tree
 
-
-def _counted(values: np.ndarray) -> dict[int, int]:
-    if values.dtype != np.uint16:
-        return dict(zip(*(column.tolist() for column in np.unique(values, return_counts=True)), strict=True))
-    counts = np.bincount(values.ravel())
-    return {int(value): int(counts[value]) for value in counts.nonzero()[0]}
+_MAX_CLASSES = IGNORED  # labels are bytes, and the last one means "ignored"
+_MAX_DISTINCT_VALUES = 10**5  # files with more are probably photos, and are not read to the end
 
 
-def _look(path: str) -> tuple[dict[int, int], dict[int, int], dict[int, int], bool, bool]:
-    mask, palette, coloured = read_stored(path)
-    counts, corner = _counted(mask), mask[:-1, :-1]
-    solid = _counted(corner[(corner == mask[1:, :-1]) & (corner == mask[:-1, 1:]) & (corner == mask[1:, 1:])])
-    colours = {
-        value: value if coloured else value * 0x010101 if palette is None else int(palette[value]) for value in counts
-    }
-    return counts, solid, colours, coloured, palette is not None
+class _MaskCounts(NamedTuple):
+    """What one mask holds.
+
+    Attributes:
+        pixels: The number of pixels of each value.
+        solid_pixels: The number of 2×2 blocks that each value fills.
+        colours: The packed colour in which each value is displayed.
+        in_colour: Whether the file stores colours.
+        has_palette: Whether the file stores palette indices.
+    """
+
+    pixels: dict[int, int]
+    solid_pixels: dict[int, int]
+    colours: dict[int, int]
+    in_colour: bool
+    has_palette: bool
+
+
+def _count_values(pixels: np.ndarray) -> dict[int, int]:
+    if pixels.dtype == np.uint16:  # bincount is faster, but packed colours are too large for it
+        histogram = np.bincount(pixels.ravel())
+        values = histogram.nonzero()[0]
+        counts = histogram[values]
+    else:
+        values, counts = np.unique(pixels, return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def _count_mask(path: str) -> _MaskCounts:
+    mask = read_stored_mask(path)
+    values = mask.values
+    pixels = _count_values(values)
+
+    top_left = values[:-1, :-1]
+    is_solid = (top_left == values[1:, :-1]) & (top_left == values[:-1, 1:]) & (top_left == values[1:, 1:])
+    solid_pixels = _count_values(top_left[is_solid])
+
+    displayed = mask.colours_of(np.array(list(pixels)))
+    colours = dict(zip(pixels, displayed.tolist(), strict=True))
+    return _MaskCounts(pixels, solid_pixels, colours, mask.in_colour, has_palette=mask.palette is not None)
 
 
 class MaskSurvey:
-    """Attributes:
-    values, colours: The pixels of each stored value, and of each packed colour.
-    in_colour: A mask that is stored as colours, if any is.
-    clash: A palette index that has two colours, with a file for each, if any has.
-    soft: Whether most values lie only in lines a pixel wide, as on a blurred edge.
-    counts_from_one: Whether every mask's values run 1, 2, 3 and so on, as numbered objects do.
+    """Statistics of the pixel values in a set of mask files.
+
+    Attributes:
+        values: The number of pixels of each stored value.
+        colours: The number of pixels of each packed colour.
+        in_colour: The first mask that is stored as colours, if there is one.
+        clash: A palette index that has different colours in different files, with one file for each colour.
+        soft: Whether most values occur only in lines one pixel wide, as on a blurred edge.
+        counts_from_one: Whether the values of nearly every mask run 1, 2, 3 and so on, as object numbers do.
+        may_be_objects: Whether, in addition, the number of values varies from mask to mask.
     """
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self.values, self.colours, solid = Counter[int](), Counter[int](), Counter[int]()
+        self.values: Counter[int] = Counter()
+        self.colours: Counter[int] = Counter()
         self.in_colour: str | None = None
-        looks, lengths, gaps = defaultdict[int, dict[int, str]](dict), set(), 0
+        self._solid_pixels: Counter[int] = Counter()
+        self._palette_files: dict[int, dict[int, str]] = defaultdict(dict)  # the first file, by index and by colour
+        self._object_counts: set[int] = set()
+        self._masks_with_gaps = 0
+
         with ThreadPoolExecutor() as pool:
-            for path, (counts, inner, colours, coloured, has_palette) in zip(
-                paths, pool.map(_look, paths), strict=True
-            ):
-                self.values.update(counts)
-                solid.update(inner)
-                for value, colour in colours.items():
-                    self.colours[colour] += counts[value]
-                    if has_palette:
-                        looks[value].setdefault(colour, path)
-                self.in_colour = self.in_colour or (path if coloured else None)
-                numbers = set(counts) - {0, IGNORED} if len(counts) < IGNORED else set(counts) - {0}
-                lengths.add(len(numbers))
-                gaps += max(numbers, default=0) != len(numbers)
-                if len(self.values) > 10**5:  # photos, perhaps
+            for path, counts in zip(paths, pool.map(_count_mask, paths), strict=True):
+                self._add(path, counts)
+                if len(self.values) > _MAX_DISTINCT_VALUES:
                     break
-        self.clash = next(((value, list(files.values())) for value, files in looks.items() if len(files) > 1), None)
-        thin = sum(solid[value] < 0.1 * count for value, count in self.values.items())
-        self.soft = thin >= 4 and 2 * thin > len(self.values)
-        self.counts_from_one = gaps <= len(paths) // 20 and max(lengths, default=0) > 1
-        self.may_be_objects = self.counts_from_one and len(lengths - {0}) > 2
+
+        self.clash = self._find_palette_clash()
+        thin_values = [value for value, count in self.values.items() if self._solid_pixels[value] < 0.1 * count]
+        self.soft = len(thin_values) >= 4 and 2 * len(thin_values) > len(self.values)
+        few_gaps = self._masks_with_gaps <= len(paths) // 20
+        self.counts_from_one = few_gaps and max(self._object_counts, default=0) > 1
+        self.may_be_objects = self.counts_from_one and len(self._object_counts - {0}) > 2
+
+    def _add(self, path: str, counts: _MaskCounts) -> None:
+        self.values.update(counts.pixels)
+        self._solid_pixels.update(counts.solid_pixels)
+        for value, colour in counts.colours.items():
+            self.colours[colour] += counts.pixels[value]
+            if counts.has_palette:
+                self._palette_files[value].setdefault(colour, path)
+        if counts.in_colour and not self.in_colour:
+            self.in_colour = path
+
+        object_numbers = set(counts.pixels) - {0}
+        if len(counts.pixels) < IGNORED:  # with so few values, 255 cannot be the number of an object
+            object_numbers.discard(IGNORED)
+        self._object_counts.add(len(object_numbers))
+        if max(object_numbers, default=0) != len(object_numbers):
+            self._masks_with_gaps += 1
+
+    def _find_palette_clash(self) -> tuple[int, list[str]] | None:
+        for index, file_by_colour in self._palette_files.items():
+            if len(file_by_colour) > 1:
+                return index, list(file_by_colour.values())
+        return None
 
 
 def mask_classes(
     tree: Tree, shares: dict[int, float], names: Sequence[str], source: str, ignored: Collection[int] | None
 ) -> tuple[list[str], list[int], list[int]]:
-    """The classes, their values and the ignored values, from each value's share of all pixels."""
-    seen = sorted(shares)
-    if ignored is None and len(seen) <= IGNORED + 1:
-        if len(seen) <= 2 or (len(names) == len(seen) and IGNORED not in seen):
-            ignored = []
-        elif seen[-1] == IGNORED and max(2 * len(seen), len(names)) > seen[-2]:  # not the white of a grey scale
-            ignored = [IGNORED]
-        elif names and seen[0] == 0 and seen[-1] < len(names):
-            ignored = []
-        else:
-            listing = abridged((f'{value} ({shares[value]:.1%})' for value in seen), 20)
-            raise UserError(
-                f'{tree.root}: the masks hold the values {listing}. Does one of them mean "unlabelled"? '
-                f'Say which, as in --ignore-value {seen[-1]}, or --ignore-value none if all are classes.'
-            )
-    ignored = ignored or []
-    if len(values := [value for value in seen if value not in ignored]) > IGNORED:
+    """Match the values in the masks with class names.
+
+    Args:
+        tree: The data folder's files.
+        shares: The fraction of all pixels that has each value.
+        names: The class names in the order of their values, if they are known. Otherwise the values serve as names.
+        source: Where the names came from, for messages.
+        ignored: The values that mean "unlabelled", or ``None`` to infer them.
+
+    Returns:
+        The class names, the mask value of each class, and the ignored values.
+    """
+    if ignored is None:
+        ignored = _infer_ignored_values(tree, shares, names)
+    values = [value for value in sorted(shares) if value not in ignored]
+    if len(values) > _MAX_CLASSES:
         raise tree.unclear(
-            f'the masks hold {len(seen):,} values', f'Index masks have a value a class, {IGNORED} at most'
+            f'the masks hold {len(shares):,} values',
+            f'Index masks have one value for each class, and at most {_MAX_CLASSES} classes',
         )
-    if names and len(names) != len(values):  # some class may be in no mask
-        counted = [value for value in range(len(names) + len(ignored)) if value not in ignored][: len(names)]
-        if not set(values) <= set(counted):
-            what = f'{source} names {len(names)} classes, but the masks hold the values {abridged(values, 20)}'
-            raise tree.unclear(what, 'Give a name for each with --classes, or leave one out with --ignore-value')
-        values = counted
+
+    if names and len(names) != len(values):
+        # Some classes may occur in no mask. Assume that the values count up from 0, and skip the ignored ones.
+        expected = [value for value in range(len(names) + len(ignored)) if value not in ignored]
+        expected = expected[: len(names)]
+        if not set(values) <= set(expected):
+            raise tree.unclear(
+                f'{source} names {len(names)} classes, but the masks hold the values {abridged(values, 20)}',
+                'Give a name for each value with --classes, or leave a value out with --ignore-value',
+            )
+        values = expected
+
     names = names or [''] * len(values)
-    return [name or str(value) for name, value in zip(names, values, strict=True)], values, sorted(ignored)
+    classes = [name or str(value) for name, value in zip(names, values, strict=True)]
+    return classes, values, sorted(ignored)
+
+
+def _infer_ignored_values(tree: Tree, shares: dict[int, float], names: Sequence[str]) -> list[int]:
+    """Return the values that mean "unlabelled", or raise if only the user can know."""
+    values = sorted(shares)
+    if len(values) > _MAX_CLASSES + 1:  # too many in any case, which the caller reports
+        return []
+    if len(values) <= 2:  # a binary mask
+        return []
+    if len(names) == len(values) and IGNORED not in values:  # every value has a name
+        return []
+    # 255 far above values that count up from 0 is the usual ignored value, and not the white of a grey scale.
+    if values[-1] == IGNORED and values[-2] < max(2 * len(values), len(names)):
+        return [IGNORED]
+    if values[0] == 0 and values[-1] < len(names):  # every value is the index of a name
+        return []
+
+    listing = abridged((f'{value} ({shares[value]:.1%})' for value in values), 20)
+    raise UserError(
+        f'{tree.root}: the masks hold the values {listing}. Does one of them mean "unlabelled"? '
+        f'Say which, as in --ignore-value {values[-1]}, or --ignore-value none if all are classes.'
+    )

@@ -1,98 +1,86 @@
-"""The files that name classes, for the formats whose labels hold only numbers or colours."""
+"""Finds the files that name the classes, for the formats whose labels hold only numbers or colours."""
 
-import csv
-import itertools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, abridged
 from ..files import read_text
+from .class_tables import parse_class_table
 from .index import composed
 from .tree import Tree
 
 NAME_FILES = ('classes.txt', 'class_names.txt', 'labels.txt', 'names.txt')
-_TABLE = re.compile(r'class|label|colou?r|palette', re.IGNORECASE)
-_WHOLE = re.compile(r'\d{1,9}(\.0+)?')
-_CHANNEL = re.compile('r(ed)?|g(reen)?|b(lue)?', re.IGNORECASE)
-
-
-def _lines(path: Path) -> list[str]:
-    """An empty line holds the place of a number that is not used."""
-    return [composed(line.strip()) for line in read_text(path).rstrip().splitlines()]
+_TABLE_NAME = re.compile(r'class|label|colou?r|palette', re.IGNORECASE)
+_MAX_TABLE_BYTES = 10**5
 
 
 def name_lists(tree: Tree) -> dict[Path, list[str]]:
-    files = [
-        path
-        for path in tree.files(('.txt', '.names', '.labels'))
-        if path.name.lower() in NAME_FILES or path.suffix != '.txt'
-    ]
-    lists = {manifest.path: manifest.names for manifest in tree.manifests} | {path: _lines(path) for path in files}
+    """Return the class names in each ``data.yaml``, ``classes.txt``, ``*.names`` or similar file.
+
+    A name's index is its class number. A number that is not used has an empty name, such as a blank line.
+    """
+    lists = {manifest.path: manifest.names for manifest in tree.manifests}
+    for path in tree.files(('.txt', '.names', '.labels')):
+        if path.name.lower() in NAME_FILES or path.suffix != '.txt':
+            lines = read_text(path).rstrip().splitlines()
+            lists[path] = [composed(line.strip()) for line in lines]
     return {path: names for path, names in lists.items() if any(names)}
 
 
-def agreed(tree: Tree, lists: dict[Path, Any]) -> tuple[Any, str]:
-    if any(names != next(iter(lists.values())) for names in lists.values()):
-        raise tree.unclear(
-            f'{abridged(map(tree.relative, lists))} name the classes differently', 'Give them with --classes NAME ...'
-        )
-    return next(((names, tree.relative(path)) for path, names in lists.items()), ([], ''))
+def agreed(tree: Tree, lists: Mapping[Path, list[str]]) -> tuple[list[str], str]:
+    """Return the class names that several files share, and the first file's path. Raise if the files disagree.
+
+    Both results are empty if there is no file.
+    """
+    if not lists:
+        return [], ''
+    path = _first_if_all_agree(tree, lists)
+    return lists[path], tree.relative(path)
 
 
 def listed_names(tree: Tree) -> tuple[list[str], str]:
-    """The names in the folder's ``data.yaml``, ``classes.txt`` or ``*.names``, and the file that has them."""
+    """Return the class names that the whole folder uses, and the path of the file that lists them."""
     return agreed(tree, name_lists(tree))
 
 
-def _cells(line: str) -> list[str]:
-    delimiter = next((mark for mark in ',;|' if line.count(mark) == max(map(line.count, ',;|')) > 0), None)
-    if delimiter and ':' not in line:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    else:
-        cells = re.split(r'[:,\t]|(?<=\d) +| +(?=\d+\b)', line)
-    return [cell.strip() for cell in cells if cell.strip()]
-
-
-def _row(cells: list[str], channels: list[str]) -> tuple[int | tuple[int, ...], str] | None:
-    """A value or a colour, and its name. ``channels`` is the order of r, g and b in the header, if it has them."""
-    numbers = [int(float(cell)) for cell in cells if _WHOLE.fullmatch(cell)]
-    texts = [cell for cell in cells if not _WHOLE.fullmatch(cell)]
-    if codes := [text for text in texts if re.fullmatch('#[0-9a-fA-F]{6}', text)]:
-        numbers, texts = list(bytes.fromhex(codes[0][1:])), [text for text in texts if text not in codes]
-    elif len(numbers) >= 3 and sorted(channels) == list('bgr'):
-        numbers = [numbers[-3:][channels.index(channel)] for channel in 'rgb']
-    if not texts or len(numbers) not in (1, 3, 4):
-        return None
-    return numbers[0] if len(numbers) == 1 else tuple(numbers[-3:]), composed(texts[0])
-
-
-def _table(text: str) -> dict[Any, str]:
-    lines = [cells for line in text.splitlines() if not line.startswith('# ') and (cells := _cells(line))]
-    heading = list(itertools.takewhile(lambda cells: _row(cells, []) is None, lines))  # a title and a header
-    channels = [cell[0].lower() for cells in heading[-1:] for cell in cells if _CHANNEL.fullmatch(cell)]
-    rows = [_row(cells, channels) for cells in lines[len(heading) :]]
-    table = dict(row for row in rows if row)
-    # `class 1` and `class 2` in a list of names are no table.
-    return table if 1 < len(rows) == len(set(table.values())) and len(set(map(type, table))) == 1 else {}
-
-
 def label_map(tree: Tree, notes: list[str]) -> tuple[dict[Any, str], str]:
-    """The name of each value or colour, from a table such as ``_classes.csv`` or ``labelmap.txt``."""
+    """Find a table of classes, such as ``_classes.csv`` or ``labelmap.txt``.
+
+    Args:
+        tree: The data folder's files.
+        notes: Receives a note for each CSV file that is named like a table but cannot be used.
+
+    Returns:
+        The class name of each mask value or (red, green, blue) colour, and the table's path. Both are empty if there
+        is no table.
+    """
     tables = {}
     for path in tree.files(('.csv', '.txt')):
-        if not _TABLE.search(path.stem) or tree.has_image(path) or path.stat().st_size > 10**5:
+        if not _TABLE_NAME.search(path.stem) or tree.has_image(path) or path.stat().st_size > _MAX_TABLE_BYTES:
             continue
-        sheet = path.suffix.lower() == '.csv'
+        is_csv = path.suffix.lower() == '.csv'
         try:
             text = read_text(path)
         except UserError:
-            if sheet or path.name.lower() in NAME_FILES:
+            if is_csv or path.name.lower() in NAME_FILES:
                 raise
-            continue
-        if table := _table(text):
+            continue  # any other text file may be unrelated
+        table = parse_class_table(text)
+        if table:
             tables[path] = table
-        elif sheet:
+        elif is_csv:
             notes.append(f'{tree.relative(path)} is not used: each row needs its own name, and a value or a colour.')
-    table, source = agreed(tree, tables)
-    return dict(table), source
+    if not tables:
+        return {}, ''
+    path = _first_if_all_agree(tree, tables)
+    return tables[path], tree.relative(path)
+
+
+def _first_if_all_agree(tree: Tree, contents: Mapping[Path, object]) -> Path:
+    first = next(iter(contents))
+    if any(content != contents[first] for content in contents.values()):
+        files = abridged(map(tree.relative, contents))
+        raise tree.unclear(f'{files} name the classes differently', 'Give the names with --classes NAME ...')
+    return first

@@ -1,16 +1,27 @@
-"""An object's mask as COCO's run lengths, as a patch of pixels and as polygons. None of this builds a whole image."""
+"""Converts an object's mask between COCO's run-length encoding (RLE), polygons and a cropped bitmap.
 
-from collections.abc import Sequence
+Nothing here allocates an array of the whole image's size, so many objects in a large image stay cheap.
+
+An RLE reads the image column by column. Its counts are the lengths of alternating runs of 0s and 1s, starting with 0s.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import cv2
 import numpy as np
 
-Runs = dict[str, Any]  # size (height, width) and counts, as text
+Runs = dict[str, Any]  # an RLE: `size` is [height, width], and `counts` is compressed text
+Polygons = list[list[float]]  # each polygon is x1, y1, x2, y2 and so on
+
+_ELLIPSE_POINTS = 32
 
 
-def _coder() -> Any:
+def _coco_mask() -> ModuleType:
+    """Import pycocotools on first use, as only the tasks with object masks need it."""
     from pycocotools import mask
 
     return mask
@@ -18,7 +29,13 @@ def _coder() -> Any:
 
 @dataclass(frozen=True)
 class Patch:
-    """The part of a mask that is not empty, and its corner in the image."""
+    """A binary mask, cropped to its bounding box.
+
+    Attributes:
+        pixels: The boolean mask inside the box.
+        left: The image column at which the box starts.
+        top: The image row at which the box starts.
+    """
 
     pixels: np.ndarray
     left: int = 0
@@ -26,100 +43,146 @@ class Patch:
 
     @classmethod
     def of(cls, mask: np.ndarray, left: int = 0, top: int = 0) -> 'Patch':
+        """Crop a mask whose top left corner lies at ``(left, top)`` in the image."""
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8, copy=False))
-        return cls(mask[y : y + height, x : x + width].astype(bool), left + x, top + y)
+        pixels = mask[y : y + height, x : x + width].astype(bool)
+        return cls(pixels, left + x, top + y)
 
     @classmethod
     def decode(cls, runs: Runs) -> 'Patch':
+        """Decode an RLE, expanding only the columns that the object touches."""
         height = runs['size'][0]
-        edges = np.cumsum(_lengths(runs['counts']))
-        edges = edges[: len(edges) // 2 * 2]
+        edges = np.cumsum(_run_lengths(runs['counts']))  # the positions at which the value changes
+        if len(edges) % 2:  # the last run is background
+            edges = edges[:-1]
         if not len(edges):
             return cls(np.zeros((0, 0), bool))
-        left, right = edges[0] // height, -(-edges[-1] // height)
+
+        left = int(edges[0]) // height
+        right = math.ceil(int(edges[-1]) / height)
         lengths = np.diff([left * height, *edges, right * height])
-        columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(right - left, height)
-        return cls.of(np.ascontiguousarray(columns.T), int(left))
+        is_object_run = np.arange(len(lengths)) % 2 == 1
+        columns = np.repeat(is_object_run, lengths).reshape(right - left, height)
+        return cls.of(np.ascontiguousarray(columns.T), left)
 
     @property
     def box(self) -> list[int]:
-        return [self.left, self.top, self.left + self.pixels.shape[1], self.top + self.pixels.shape[0]]
+        """The bounding box as x1, y1, x2, y2. The right and bottom edges are exclusive."""
+        height, width = self.pixels.shape
+        return [self.left, self.top, self.left + width, self.top + height]
 
     def encode(self, height: int, width: int) -> Runs:
-        inside = self.pixels[: max(height - self.top, 0), : max(width - self.left, 0)]
-        columns, rows = np.diff(np.pad(inside, ((1, 1), (0, 0))), axis=0).T.nonzero()
-        edges, uses = np.unique((columns + self.left) * height + rows + self.top, return_counts=True)
-        edges = edges[
-            (uses == 1) & (edges < height * width)
-        ]  # a run goes on from a column's foot to the next one's top
+        """Encode the mask as an RLE for an image of this size. What lies beyond the image is cut off."""
+        visible = self.pixels[: max(height - self.top, 0), : max(width - self.left, 0)]
+        padded = np.pad(visible, ((1, 1), (0, 0)))
+        columns, rows = np.diff(padded, axis=0).T.nonzero()
+        positions = (columns + self.left) * height + rows + self.top
+
+        # A position occurs twice where a run continues from the bottom of one column to the top of the next.
+        edges, occurrences = np.unique(positions, return_counts=True)
+        edges = edges[(occurrences == 1) & (edges < height * width)]
         lengths = np.diff([0, *edges, height * width]).tolist()
         return as_runs(dict(size=[height, width], counts=lengths), height, width)
 
-    def polygons(self) -> list[list[float]]:
-        """Along the outer edges of its parts, the largest first. Holes are filled."""
+    def polygons(self) -> Polygons:
+        """Return a polygon along the outer edge of each connected part, the largest first. Holes are filled."""
         if not self.pixels.size:
             return []
-        # At twice the size, an outline through the outer pixels' centres lies a quarter of a pixel inside the edge.
-        doubled = self.pixels.astype(np.uint8).repeat(2, 0).repeat(2, 1)
-        parts = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        ordered = sorted(parts, key=cv2.contourArea, reverse=True)
-        return [((part[:, 0] + 1) // 2 + (self.left, self.top)).astype(float).ravel().tolist() for part in ordered]
+        # OpenCV's contours run through the centres of the outer pixels. At twice the size, those lie only a quarter
+        # of a pixel inside the true edge, so rounding gives the edge.
+        doubled = self.pixels.astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
+        contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        polygons = []
+        for contour in sorted(contours, key=cv2.contourArea, reverse=True):
+            points = (contour[:, 0] + 1) // 2 + (self.left, self.top)
+            polygons.append(points.astype(float).ravel().tolist())
+        return polygons
 
 
 def joined(patches: Sequence[Patch]) -> Patch:
+    """Return the union of several cropped masks."""
     boxes = np.array([patch.box for patch in patches])
-    (left, top), (right, bottom) = boxes[:, :2].min(0), boxes[:, 2:].max(0)
+    left, top = boxes[:, :2].min(axis=0)
+    right, bottom = boxes[:, 2:].max(axis=0)
     pixels = np.zeros((bottom - top, right - left), bool)
-    for patch, (x1, y1, x2, y2) in zip(patches, boxes - (left, top, left, top), strict=True):
-        pixels[y1:y2, x1:x2] |= patch.pixels
+    for patch in patches:
+        x1, y1, x2, y2 = patch.box
+        pixels[y1 - top : y2 - top, x1 - left : x2 - left] |= patch.pixels
     return Patch(pixels, int(left), int(top))
 
 
-def _lengths(counts: Any) -> list[int]:
-    """pycocotools unpacks its text only into a whole image. A character holds five bits and a flag for more."""
-    if not isinstance(counts, (str, bytes)):
+def _run_lengths(counts: str | bytes | Sequence[int]) -> list[int]:
+    """Unpack an RLE's counts. pycocotools can do that only by decoding the whole image.
+
+    In the compressed form, each character less 48 holds five bits of a signed number, the lowest first. Its sixth bit
+    says that the number continues. From the fourth number on, each is the difference from the run two before it.
+    """
+    if isinstance(counts, str):
+        counts = counts.encode()
+    if not isinstance(counts, bytes):
         return list(counts)
+
     lengths: list[int] = []
-    value = shift = 0
-    for code in counts.encode() if isinstance(counts, str) else counts:
-        value, shift = value | ((code - 48) & 31) << shift, shift + 5
-        if not (code - 48) & 32:
-            value -= 1 << shift if (code - 48) & 16 else 0
-            lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
-            value = shift = 0
+    value = 0
+    shift = 0
+    for character in counts:
+        bits = character - 48
+        value |= (bits & 0b11111) << shift
+        shift += 5
+        if bits & 0b100000:
+            continue
+        if bits & 0b10000:  # the sign bit
+            value -= 1 << shift
+        if len(lengths) > 2:
+            value += lengths[-2]
+        lengths.append(value)
+        value = 0
+        shift = 0
     return lengths
 
 
-def as_runs(mask: Any, height: int, width: int) -> Runs:
-    """From polygons, or from run lengths in either spelling."""
+def as_runs(mask: Polygons | Mapping[str, Any], height: int, width: int) -> Runs:
+    """Convert polygons, or an RLE with any form of counts, to an RLE whose counts are text, which JSON can hold."""
     if isinstance(mask, list):
-        mask = _coder().merge(_coder().frPyObjects(mask, height, width))
+        rle = _coco_mask().merge(_coco_mask().frPyObjects(mask, height, width))
     elif isinstance(mask['counts'], list):
-        mask = _coder().frPyObjects(mask, height, width)
-    counts = mask['counts']
-    return dict(size=list(mask['size']), counts=counts if isinstance(counts, str) else counts.decode())
+        rle = _coco_mask().frPyObjects(mask, height, width)
+    else:
+        rle = mask
+    counts = rle['counts']
+    if not isinstance(counts, str):
+        counts = counts.decode()
+    return dict(size=list(rle['size']), counts=counts)
 
 
 def encode(masks: np.ndarray) -> list[Runs]:
-    """``(N, H, W)`` masks as COCO's run lengths, which JSON can hold."""
+    """Encode binary masks with the shape (N, H, W) as RLEs."""
     return [Patch.of(mask).encode(*mask.shape) for mask in masks]
 
 
 def area(runs: Runs) -> int:
-    return int(_coder().area(runs))
+    """Return the number of pixels in an RLE's mask."""
+    return int(_coco_mask().area(runs))
 
 
 def extent(polygons: Sequence[Sequence[float]]) -> list[float]:
+    """Return the bounding box of some polygons, as x1, y1, x2, y2."""
     points = np.concatenate(polygons).reshape(-1, 2)
-    return [*points.min(0).tolist(), *points.max(0).tolist()]
+    return points.min(axis=0).tolist() + points.max(axis=0).tolist()
 
 
 def ellipse(x: float, y: float, across: float, down: float) -> list[float]:
-    angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-    return np.column_stack([x + across * np.cos(angles), y + down * np.sin(angles)]).round(4).ravel().tolist()
+    """Return a polygon for the ellipse around ``(x, y)`` with the radii ``across`` (in x) and ``down`` (in y)."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    points = np.column_stack([x + across * np.cos(angles), y + down * np.sin(angles)])
+    return points.round(4).ravel().tolist()
 
 
 def turned(polygon: Sequence[float], degrees: float) -> list[float]:
-    """Clockwise, about its centre."""
-    points, (cos, sin) = np.reshape(polygon, (-1, 2)), (f(np.radians(degrees)) for f in (np.cos, np.sin))
-    return ((points - points.mean(0)) @ [[cos, sin], [-sin, cos]] + points.mean(0)).round(4).ravel().tolist()
+    """Rotate a polygon clockwise around the mean of its points."""
+    points = np.reshape(polygon, (-1, 2))
+    centre = points.mean(axis=0)
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
+    rotated = (points - centre) @ [[cos, sin], [-sin, cos]] + centre
+    return rotated.round(4).ravel().tolist()

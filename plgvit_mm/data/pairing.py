@@ -1,4 +1,8 @@
-"""Which folder holds the images of a folder of label files. Where two could, the user is asked."""
+"""Finds the folder of images that belongs to some labels. If several folders fit equally, the user has to choose.
+
+:func:`paired_layout` serves the formats that have one label file for each image. :func:`image_folder` serves those in
+which one file labels many images.
+"""
 
 import os
 import re
@@ -10,197 +14,356 @@ from typing import Any, NamedTuple
 from ..errors import abridged
 from .index import name_parts, untagged
 from .tree import Layout, Part, Tree, stem_of
-from .words import subject
+from .words import path_key
 
 _IMAGE_TAG = re.compile(r'[_.-](leftImg8bit|images?|img|sat|rgb|orig(inal)?)$|^(images?|img)(?=[_.\d-])', re.IGNORECASE)
+_MANY_GROUPS = 50  # with this many groups of images, file names alone no longer tell them apart
+_MAX_GROUPS_PER_STEM = 20
+_SAMPLED_NAMES = 200
+
+_PathPattern = tuple[str | None, ...]  # the parts of a path, with None for the one that may be anything
 
 
 class Files(NamedTuple):
-    """Those of a folder that have a tag: a suffix such as ``_mask``, a prefix such as ``mask*``, or none."""
+    """A group of files: those in one folder that share a tag, such as the suffix ``_mask`` or the prefix ``mask*``.
+
+    With an empty tag, the group is the whole folder.
+    """
 
     folder: Path
     tag: str = ''
 
 
-class Pair(NamedTuple):
+class _Pair(NamedTuple):
+    """A group of images and the group of their label files."""
+
     images: Files
     labels: Files
-    nested: bool = False  # with the subfolders of both
+    with_subfolders: bool = False
 
 
 def tag_of(stem: str, pattern: re.Pattern[str]) -> str:
-    found = pattern.search(stem)
-    return '' if not found else found[0] if found.start() else f'{found[0]}*'
+    """Return the tag that a pattern finds in a stem: a suffix, a prefix followed by ``*``, or an empty string."""
+    match = pattern.search(stem)
+    if not match:
+        return ''
+    if match.start() == 0:
+        return f'{match[0]}*'
+    return match[0]
 
 
-class _Candidates:
-    """The sets of images, indexed so that names which repeat across folders cost no more than others."""
-
-    def __init__(self, tree: Tree, labels: Collection[Path]) -> None:
-        self.tree, self.stems = tree, defaultdict[Files, set[str]](set)
-        for path in tree.photos:
-            if path not in labels:
-                for tag in {'', tag_of(path.stem, _IMAGE_TAG)}:
-                    self.stems[Files(path.parent, tag)].add(name_parts(untagged(path.stem, tag), ())[-1])
-        self.index = defaultdict[Any, list[Files]](list)
-        for files, stems in self.stems.items():
-            for key in (files.folder, subject(self._parts(files.folder)), *self._likes(files.folder), *stems):
-                self.index[key].append(files)
-
-    def _parts(self, folder: Path) -> tuple[str, ...]:
-        return folder.parts[len(self.tree.root.parts) :]
-
-    def _likes(self, folder: Path) -> list[tuple[Any, ...]]:
-        """Keys shared by folders whose paths differ in one name."""
-        parts = self._parts(folder)
-        return [(*parts[:place], None, *parts[place + 1 :]) for place in range(len(parts))]
-
-    def by_layout(self, folder: Path) -> list[list[Files]]:
-        """The folder itself, and then those whose path differs in a role alone, as ``images`` does from ``labels``."""
-        twins = self.index.get(subject(self._parts(folder)), [])
-        near = {files for key in self._likes(folder) for files in self.index.get(key, ()) if len(twins) > 1}
-        return [self.index.get(folder, []), [files for files in twins if files in near], twins]
-
-    def by_names(self, folder: Path, stems: set[str], taken: Collection[Path]) -> list[list[Files]]:
-        split = self.tree.split_of(folder)
-        near = [files for key in self._likes(folder) for files in self.index.get(key, ())]
-        # Among many folders of the same names, only a like path can tell.
-        found = (
-            {files for stem in stems for files in self.index.get(stem, ())[:20]}
-            if len(near) < 2 or len(self.stems) < 50
-            else set()
-        )
-        usable = [
-            f
-            for f in {*near, *found}
-            if f.folder not in taken and (not split or self.tree.split_of(f.folder) in (split, None))
-        ]
-        return [[files for files in usable if split and self.tree.split_of(files.folder) == split], usable]
-
-    def choose(self, labels: Files, stems: set[str], tiers: Iterable[list[Files]]) -> list[Files]:
-        """The sets that hold the images, from the first tier that has any. It removes their stems from ``stems``."""
-        for tier in tiers:
-            held = {files: own for files in sorted(tier) if (own := stems & self.stems[files])}
-            held = {files: own for files, own in held.items() if not (files.tag and Files(files.folder) in held)}
-            uses = Counter(stem for own in held.values() for stem in own)
-            if 2 * len(uses) < len(stems) or not uses:
-                continue
-            if rivals := [
-                self.tree.relative(files.folder) for files, own in held.items() if any(uses[s] > 1 for s in own)
-            ]:
-                what = (
-                    f'the labels in {self.tree.relative(labels.folder)} fit the images in each of {abridged(rivals, 5)}'
-                )
-                raise self.tree.unclear(what, 'Choose with --images FOLDER')
-            stems -= set(uses)
-            return list(held)
-        return []
-
-
-def _match(tree: Tree, groups: Mapping[Files, set[str]], files: Collection[Path]) -> list[Pair]:
-    candidates, left = _Candidates(tree, files), {labels: set(stems) for labels, stems in groups.items()}
-    chosen = {labels: candidates.choose(labels, left[labels], candidates.by_layout(labels.folder)) for labels in groups}
-    taken = {images.folder for found in chosen.values() for images in found}
-    for labels, stems in left.items():
-        if stems and (not chosen[labels] or 10 * len(stems) > len(groups[labels])):
-            chosen[labels] += candidates.choose(labels, stems, candidates.by_names(labels.folder, stems, taken))
-    by_images = defaultdict(list)
-    for labels, found in chosen.items():
-        for images in found:
-            by_images[images.folder].append((labels, groups[labels] & candidates.stems[images]))
-    for folder, claims in by_images.items():
-        if len(set().union(*(own for _, own in claims))) < sum(len(own) for _, own in claims):
-            rivals = [f'{tree.relative(place)}/{tag if "*" in tag else "*" + tag}' for (place, tag), _ in claims]
-            what = f'{abridged(rivals, 5)} all label the images in {tree.relative(folder)}'
-            raise tree.unclear(what, 'Choose with --labels FOLDER')
-    return [Pair(images, labels) for labels, found in chosen.items() for images in found]
-
-
-def _merged(tree: Tree, pairs: list[Pair], label_files: Collection[Path]) -> list[Pair]:
-    """Pairs of like subfolders become one pair of their parents, if those hold no other images."""
-    below = Counter(
-        above for folder in {p.parent for p in tree.photos if p not in label_files} for above in tree.upwards(folder)
-    )
-    tops = defaultdict(list)
-    for pair in pairs:
-        images, labels = pair.images.folder, pair.labels.folder
-        while images.name == labels.name and tree.root not in (images, labels) and not tree.named_split(images):
-            images, labels = images.parent, labels.parent
-        tops[Pair(Files(images, pair.images.tag), Files(labels, pair.labels.tag), True)].append(pair)
-    merged = []
-    for top, members in tops.items():
-        merged += [top] if below[top.images.folder] == len({pair.images.folder for pair in members}) else members
-    return sorted(merged)
+def by_folder(tree: Tree, files: Iterable[Path]) -> dict[Files, set[str]]:
+    """Group label files by folder, and return the stems of the images that each group labels."""
+    groups: dict[Files, set[str]] = defaultdict(set)
+    for path in files:
+        stem = stem_of(path)
+        if stem not in tree.folders_of:
+            stem = name_parts(path.stem)[-1]  # the label file may keep its image's suffix, as in p.jpg.txt
+        groups[Files(path.parent)].add(stem)
+    return groups
 
 
 def paired_layout(
     tree: Tree, name: str, groups: Mapping[Files, set[str]], key: str = 'labels', masks: Collection[Path] = ()
 ) -> Layout | None:
-    """``groups`` has the stems of each set of label files. ``masks`` are label files that are images too."""
-    pairs, parts = _merged(tree, _match(tree, groups, masks), masks), []
-    uses = Counter(pair.labels for pair in pairs)
-    sharers = Counter(pair.images for pair in pairs)
-    for images, labels, nested in pairs:
-        arguments: dict[str, Any] = dict(
-            data_prefix={'img': tree.relative(images.folder), key: tree.relative(labels.folder)}
-        )
-        options = dict(
-            mask_tag=labels.tag,
-            image_tag=images.tag,
-            flat=not nested,
-            skip_missing=uses[labels] > 1,
-            skip_unlabelled=sharers[images] > 1,
-        )
-        arguments |= {option: value for option, value in options.items() if value}
+    """Pair each group of label files with its images.
+
+    Args:
+        tree: The data folder's files.
+        name: The name of the label format.
+        groups: For each group of label files, the stems of the images that it labels.
+        key: The key of the label folder in the dataset's ``data_prefix``.
+        masks: The label files that are image files too. They are never taken for the labelled images.
+
+    Returns:
+        A layout with one source of data for each pair, or ``None`` if no labels have images.
+    """
+    pairs = _merge_subfolders(tree, _find_pairs(tree, groups, masks), masks)
+    if not pairs:
+        return None
+    pairs_per_label_group = Counter(pair.labels for pair in pairs)
+    pairs_per_image_group = Counter(pair.images for pair in pairs)
+
+    parts = []
+    for images, labels, with_subfolders in pairs:
+        arguments: dict[str, Any] = {
+            'data_prefix': {'img': tree.relative(images.folder), key: tree.relative(labels.folder)}
+        }
+        if labels.tag:
+            arguments['mask_tag'] = labels.tag
+        if images.tag:
+            arguments['image_tag'] = images.tag
+        if not with_subfolders:
+            arguments['flat'] = True
+        if pairs_per_label_group[labels] > 1:  # some of these labels have their images in another folder
+            arguments['skip_missing'] = True
+        if pairs_per_image_group[images] > 1:  # some of these images have their labels in another folder
+            arguments['skip_unlabelled'] = True
         parts.append(Part(tree.split_of(images.folder, labels.folder), arguments))
-    return Layout(name, parts) if parts else None
+    return Layout(name, parts)
 
 
-def by_folder(tree: Tree, files: Iterable[Path]) -> dict[Files, set[str]]:
-    groups = defaultdict(set)
-    for path in files:
-        stem = stem_of(path)
-        groups[Files(path.parent)].add(stem if stem in tree.folders_of else name_parts(path.stem)[-1])
-    return groups
+class _ImageGroups:
+    """All groups of images, indexed so that the search stays fast when many folders repeat the same file names.
+
+    Attributes:
+        stems: The normalised stems of each group's images, without the group's tag.
+    """
+
+    def __init__(self, tree: Tree, masks: Collection[Path]) -> None:
+        self._tree = tree
+        self.stems: dict[Files, set[str]] = defaultdict(set)
+        for path in tree.photos:
+            if path in masks:
+                continue
+            # What looks like a tag may be part of the name, so a tagged image is in the untagged group too.
+            self._add(path, tag='')
+            tag = tag_of(path.stem, _IMAGE_TAG)
+            if tag:
+                self._add(path, tag)
+
+        self._by_folder: dict[Path, list[Files]] = defaultdict(list)
+        self._by_path_key: dict[tuple[str, ...], list[Files]] = defaultdict(list)
+        self._by_pattern: dict[_PathPattern, list[Files]] = defaultdict(list)
+        self._by_stem: dict[str, list[Files]] = defaultdict(list)
+        for group, stems in self.stems.items():
+            self._by_folder[group.folder].append(group)
+            self._by_path_key[path_key(self._relative_parts(group.folder))].append(group)
+            for pattern in self._patterns(group.folder):
+                self._by_pattern[pattern].append(group)
+            for stem in stems:
+                self._by_stem[stem].append(group)
+
+    def _add(self, path: Path, tag: str) -> None:
+        stem = name_parts(untagged(path.stem, tag), suffixes=())[-1]
+        self.stems[Files(path.parent, tag)].add(stem)
+
+    def _relative_parts(self, folder: Path) -> tuple[str, ...]:
+        return folder.parts[len(self._tree.root.parts) :]
+
+    def _patterns(self, folder: Path) -> list[_PathPattern]:
+        parts = self._relative_parts(folder)
+        return [(*parts[:index], None, *parts[index + 1 :]) for index in range(len(parts))]
+
+    def _with_similar_path(self, folder: Path) -> list[Files]:
+        """Return the groups whose path differs from this folder's in at most one name."""
+        groups = []
+        for pattern in self._patterns(folder):
+            groups += self._by_pattern.get(pattern, [])
+        return groups
+
+    def candidates_by_path(self, label_folder: Path) -> list[list[Files]]:
+        """Return the groups that the folder structure suggests, in tiers from the most to the least likely.
+
+        The label folder itself comes first. Then come the folders whose path differs only in its words for "images"
+        and "labels", as ``images/train`` does from ``labels/train``.
+        """
+        same_folder = self._by_folder.get(label_folder, [])
+        same_key = self._by_path_key.get(path_key(self._relative_parts(label_folder)), [])
+        if len(same_key) <= 1:
+            return [same_folder, same_key]
+        similar = set(self._with_similar_path(label_folder))
+        closest = [group for group in same_key if group in similar]
+        return [same_folder, closest, same_key]
+
+    def candidates_by_name(self, label_folder: Path, stems: set[str], taken: Collection[Path]) -> list[list[Files]]:
+        """Return the groups that have a similar path or some of these stems, in tiers: the labels' split first.
+
+        Folders that are ``taken``, or that belong to another split, are left out.
+        """
+        similar = self._with_similar_path(label_folder)
+        candidates = set(similar)
+        # Among many folders with the same file names, only a similar path can identify the right one.
+        if len(similar) < 2 or len(self.stems) < _MANY_GROUPS:
+            for stem in stems:
+                candidates.update(self._by_stem.get(stem, [])[:_MAX_GROUPS_PER_STEM])
+
+        available = [group for group in candidates if group.folder not in taken]
+        split = self._tree.split_of(label_folder)
+        if not split:
+            return [available]
+        same_split = [group for group in available if self._tree.split_of(group.folder) == split]
+        no_split = [group for group in available if self._tree.split_of(group.folder) is None]
+        return [same_split, same_split + no_split]
+
+    def choose(self, labels: Files, stems: set[str], tiers: Iterable[list[Files]]) -> dict[Files, set[str]]:
+        """Pick the first tier that holds images for at least half of the stems.
+
+        Returns:
+            The groups of that tier that hold any of the images, each with the stems that it holds.
+        """
+        for tier in tiers:
+            matches: dict[Files, set[str]] = {}
+            for group in sorted(tier):  # a folder's untagged group sorts before its tagged ones, and replaces them
+                shared = stems & self.stems[group]
+                if shared and Files(group.folder) not in matches:
+                    matches[group] = shared
+
+            groups_per_stem: Counter[str] = Counter()
+            for shared in matches.values():
+                groups_per_stem.update(shared)
+            if not groups_per_stem or 2 * len(groups_per_stem) < len(stems):
+                continue
+
+            ambiguous = {stem for stem, count in groups_per_stem.items() if count > 1}
+            if ambiguous:
+                rivals = [self._tree.relative(group.folder) for group in matches if matches[group] & ambiguous]
+                raise self._tree.unclear(
+                    f'the labels in {self._tree.relative(labels.folder)} match the images in '
+                    f'each of {abridged(rivals, 5)}',
+                    'Choose with --images FOLDER',
+                )
+            return matches
+        return {}
 
 
-def _tops(tree: Tree, name: str, spelled: Collection[Path] | None) -> set[Path]:
-    """The folders from which ``name`` leads to an image: one of its very suffix, if ``spelled`` has those."""
-    parts, tops = name_parts(name), set()
-    for folder in tree.folders_of.get(parts[-1], ()):
-        if spelled is None or folder / name_parts(name, ())[-1] in spelled:
-            for part in parts[-2::-1]:
-                if folder == tree.root or name_parts(folder.name, ()) != (part,):
-                    break
-                folder = folder.parent
-            tops.add(folder)
-    return tops
+def _find_pairs(tree: Tree, label_groups: Mapping[Files, set[str]], masks: Collection[Path]) -> list[_Pair]:
+    """Pair labels with images by the folder structure, and then pair the labels that are left by file names."""
+    image_groups = _ImageGroups(tree, masks)
+    by_path = {}
+    taken: set[Path] = set()
+    for labels, stems in label_groups.items():
+        by_path[labels] = image_groups.choose(labels, stems, image_groups.candidates_by_path(labels.folder))
+        taken.update(images.folder for images in by_path[labels])
+
+    pairs = []
+    for labels, stems in label_groups.items():
+        matched = list(by_path[labels])
+        unmatched = stems.difference(*by_path[labels].values())
+        if 10 * len(unmatched) > len(stems):  # a few labels without an image are normal
+            tiers = image_groups.candidates_by_name(labels.folder, unmatched, taken)
+            matched.extend(image_groups.choose(labels, unmatched, tiers))
+        pairs += [_Pair(images, labels) for images in matched]
+
+    _check_labelled_once(tree, pairs, label_groups, image_groups)
+    return pairs
+
+
+def _check_labelled_once(
+    tree: Tree, pairs: list[_Pair], label_groups: Mapping[Files, set[str]], image_groups: _ImageGroups
+) -> None:
+    """Raise if two groups of label files label the same image."""
+    pairs_by_folder = defaultdict(list)
+    for pair in pairs:
+        pairs_by_folder[pair.images.folder].append(pair)
+    for folder, folder_pairs in pairs_by_folder.items():
+        labelled: list[str] = []
+        for pair in folder_pairs:
+            labelled.extend(label_groups[pair.labels] & image_groups.stems[pair.images])
+        if len(set(labelled)) < len(labelled):
+            rivals = [_as_wildcard(tree, pair.labels) for pair in folder_pairs]
+            raise tree.unclear(
+                f'{abridged(rivals, 5)} all label the images in {tree.relative(folder)}', 'Choose with --labels FOLDER'
+            )
+
+
+def _as_wildcard(tree: Tree, group: Files) -> str:
+    """Describe a group for a message, as in ``masks/*_gt``."""
+    pattern = group.tag if '*' in group.tag else f'*{group.tag}'
+    return f'{tree.relative(group.folder)}/{pattern}'
+
+
+def _merge_subfolders(tree: Tree, pairs: list[_Pair], masks: Collection[Path]) -> list[_Pair]:
+    """Replace pairs such as ``images/a, labels/a`` and ``images/b, labels/b`` with the one pair ``images, labels``.
+
+    They are merged only if the parent folder holds no other images.
+    """
+    image_folders_below: Counter[Path] = Counter()
+    for folder in {path.parent for path in tree.photos if path not in masks}:
+        image_folders_below.update(tree.upwards(folder))
+
+    children_of = defaultdict(list)
+    for pair in pairs:
+        images = pair.images.folder
+        labels = pair.labels.folder
+        while images.name == labels.name and tree.root not in (images, labels) and not tree.named_split(images):
+            images = images.parent
+            labels = labels.parent
+        parent = _Pair(Files(images, pair.images.tag), Files(labels, pair.labels.tag), with_subfolders=True)
+        children_of[parent].append(pair)
+
+    merged = []
+    for parent, children in children_of.items():
+        paired_folders = {child.images.folder for child in children}
+        if len(paired_folders) == image_folders_below[parent.images.folder]:
+            merged.append(parent)
+        else:
+            merged += children
+    return sorted(merged)
 
 
 def image_folder(tree: Tree, path: Path, names: list[str], split: str | None) -> Path:
-    """The folder of the images that one file names."""
-    sample = names[:: len(names) // 200 + 1]
+    """Find the folder of the images that one label file lists.
+
+    Args:
+        tree: The data folder's files.
+        path: The label file.
+        names: The paths of the images, as the label file spells them.
+        split: The label file's split, if it has one.
+
+    Raises:
+        UserError: If none of the images exists, or several folders match equally well.
+    """
+    sample = names[:: len(names) // _SAMPLED_NAMES + 1]
     for folder in (path.parent, path.parent / 'images'):
-        allowed = not tree.answers.images or any(map(folder.is_relative_to, tree.answers.images))
-        if allowed and all((folder / name).is_file() and (folder / name).is_relative_to(tree.root) for name in sample):
+        if _holds_all(tree, folder, sample):
             return folder
-    tops = [_tops(tree, name, tree.spelled) or _tops(tree, name, None) for name in names]
-    if not any(tops):
+
+    candidate_sets = set()  # most names have the same candidates, which then need narrowing only once
+    for name in names:
+        candidates = _base_folders(tree, name, same_suffix=True) or _base_folders(tree, name, same_suffix=False)
+        if candidates:
+            candidate_sets.add(frozenset(candidates))
+    if not candidate_sets:
         raise tree.unclear(
             f'none of the images of {tree.relative(path)} is here. The first is {names[0]!r}',
-            'Give the folder that holds both',
+            'Give the folder that holds both the images and the labels',
         )
-    own, chosen = subject(path.parent.relative_to(tree.root).parts), set[Path]()
-    for found in set(map(frozenset, tops)) - {frozenset()}:
-        # Splits often number their images alike.
-        for fits in (
-            lambda top: not split or tree.split_of(top) in (split, None),
-            lambda top: split and tree.split_of(top) == split,
-            lambda top: set(subject(top.relative_to(tree.root).parts)) <= {*own, *subject((path.stem,))},
-        ):
-            found = frozenset(filter(fits, found)) or found
-        if len(found) > 1:
-            what = f'{tree.relative(path)} fits the images in each of {abridged(sorted(map(tree.relative, found)), 5)}'
-            raise tree.unclear(what, 'Choose with --images FOLDER')
-        chosen |= found
-    return Path(os.path.commonpath(list(chosen)))
+
+    chosen: list[Path] = []
+    for candidate_set in candidate_sets:
+        folders = _best_folders(tree, list(candidate_set), path, split)
+        if len(folders) > 1:
+            rivals = sorted(tree.relative(folder) for folder in folders)
+            raise tree.unclear(
+                f'{tree.relative(path)} matches the images in each of {abridged(rivals, 5)}',
+                'Choose with --images FOLDER',
+            )
+        chosen += folders
+    return Path(os.path.commonpath(chosen))
+
+
+def _holds_all(tree: Tree, folder: Path, names: list[str]) -> bool:
+    """Return whether ``--images`` allows this folder, and every name leads from it to a file, exactly as spelled."""
+    if tree.answers.images and not any(map(folder.is_relative_to, tree.answers.images)):
+        return False
+    paths = (folder / name for name in names)
+    return all(path.is_file() and path.is_relative_to(tree.root) for path in paths)
+
+
+def _base_folders(tree: Tree, name: str, same_suffix: bool) -> set[Path]:
+    """Return the folders from which as much as possible of the path ``name`` leads to an image."""
+    *subfolders, stem = name_parts(name)
+    base_folders = set()
+    for folder in tree.folders_of.get(stem, ()):
+        if same_suffix and folder / name_parts(name, suffixes=())[-1] not in tree.spelled:
+            continue
+        for subfolder in reversed(subfolders):
+            if folder == tree.root or name_parts(folder.name, suffixes=()) != (subfolder,):
+                break
+            folder = folder.parent
+        base_folders.add(folder)
+    return base_folders
+
+
+def _best_folders(tree: Tree, folders: list[Path], label_file: Path, split: str | None) -> list[Path]:
+    """Narrow down the folders that hold images of the same names. A rule that would leave no folder is skipped."""
+    if split:  # different splits often number their images in the same way
+        same_split = [folder for folder in folders if tree.split_of(folder) == split]
+        no_split = [folder for folder in folders if tree.split_of(folder) is None]
+        folders = same_split or no_split or folders
+
+    # Prefer a folder whose path has no word that the label file's path lacks.
+    label_words = set(path_key((*label_file.parent.relative_to(tree.root).parts, label_file.stem)))
+    related = [folder for folder in folders if label_words.issuperset(path_key(folder.relative_to(tree.root).parts))]
+    return related or folders

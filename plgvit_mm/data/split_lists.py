@@ -1,87 +1,165 @@
-"""Finding the files that list each split's images. One that cannot be used stops ``init``."""
+"""Finds the list files that name each split's images, such as ``train.txt``. A faulty list stops ``init``."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import abridged
 from .index import FileIndex
-from .splits import listed
+from .list_files import read_image_list
 from .tree import LIST_SUFFIXES, Layout, Tree
 from .words import split_in, words
 
-_REMEDY = 'Mend it, name the right lists with --lists FILE ..., or do without with --lists none'
+_Lines = dict[str, Path | None]  # each line of a list file, with its image if it has one
 
 
 @dataclass
-class Lists:
-    """By split, the files and their images. ``tail`` is how many parts of a listed path count, if not all."""
+class SplitLists:
+    """The list files that define a dataset's splits.
+
+    Attributes:
+        files: The list files of each split.
+        images: The labelled images that they name, for each split.
+        tail: How many parts at the end of a listed path count, or ``None`` for all.
+    """
 
     files: dict[str, list[Path]] = field(default_factory=dict)
     images: dict[str, set[Path]] = field(default_factory=dict)
     tail: int | None = None
 
 
-def _is_plain(path: Path) -> bool:
-    return sum(word not in ('list', 'set') and not word.isdecimal() for word in words(path.stem)) == 1
+def find_split_lists(tree: Tree, layout: Layout, labelled: Collection[Path]) -> SplitLists:
+    """Find and read the list files. Small faults in them are added to the layout's notes.
 
+    Args:
+        tree: The data folder's files.
+        layout: The sources of data.
+        labelled: The images that have labels.
 
-def _candidates(tree: Tree, layout: Layout) -> tuple[dict[str, list[Path]], bool]:
-    """By split, and whether the user or a manifest named them."""
-    named = [path for path in tree.answers.lists or () if path.suffix.lower() in LIST_SUFFIXES]
-    named = named or [path for path in tree.declared if path.is_file()]
-    if tree.answers.lists == [] or (not named and {'train', 'val'} <= {part.split for part in layout.parts}):
-        return {}, False
-    files = named or [path for path in tree.files(LIST_SUFFIXES) if split_in(path.stem) and not tree.has_image(path)]
-    if not named:  # Pascal VOC has lists for each task and for each class
-        files = [path for path in files if path.parent.name == layout.list_folder] or files
-        files = list(filter(_is_plain, files)) or files
-    found = defaultdict(list)
-    for path in files:
-        if not (split := tree.named_split(path)):
-            raise tree.unclear(
-                f'the name of {tree.relative(path)} does not say its split', 'Put train, val or test in it'
-            )
-        found[split].append(path)
-    if not named:
-        found['train'] = [path for path in found['train'] if 'trainval' not in path.stem.lower()] or found['train']
-    return found, bool(named)
+    Raises:
+        UserError: If over a tenth of a list's images cannot be found, or it is not clear which lists to use.
+    """
+    if tree.answers.lists == []:
+        return SplitLists()
+    named = _named_lists(tree)
+    paths_by_split = _group_by_split(tree, named) if named else _search_for_lists(tree, layout)
+    all_paths = []
+    for paths in paths_by_split.values():
+        all_paths += paths
+    if not all_paths:
+        return SplitLists()
 
-
-def find_lists(tree: Tree, layout: Layout, labelled: Collection[Path]) -> Lists:
-    (candidates, named), lists = _candidates(tree, layout), Lists()
-    files = [path for paths in candidates.values() for path in paths]
-    index, everything = (
-        FileIndex(tree.root, labelled if files else ()),
-        FileIndex(tree.root, tree.images if files else ()),
-    )
-    for lists.tail in (None, 3, 2, 1):  # a list may begin its paths with another machine's folders
-        read = {path: listed(path, index, lists.tail) for path in files}
-        if any(any(lines.values()) for lines in read.values()):
-            break
-    for split, paths in candidates.items():
+    lines_of, tail = _read_lists(all_paths, FileIndex(tree.root, labelled))
+    all_images = FileIndex(tree.root, tree.images)
+    lists = SplitLists(tail=tail)
+    for split, paths in paths_by_split.items():
         usable = {}
         for path in paths:
-            lines = list(read[path].items())[path.suffix.lower() == '.csv' and not next(iter(read[path].values()), 1) :]
-            lost, name = [line for line, image in lines if image is None], tree.relative(path)
-            if not lines or (len(lost) == len(lines) and not named and not _is_plain(path)):
-                continue
-            elsewhere = listed(path, everything, lists.tail) if lost else {}
-            if len(lost) == len(lines) and split == 'test' and all(elsewhere[line] for line in lost):
-                continue  # a test split whose labels are kept back
-            if 10 * len(lost) > len(lines):
-                what = f'{name} lists {len(lines):,} images, of which {len(lost):,} are missing or have no label'
-                raise tree.unclear(f'{what}: {abridged(map(repr, lost))}', _REMEDY)
-            layout.notes += [
-                f'{name} lists {len(lost):,} images that are missing or have no label: {abridged(lost)}.'
-            ] * bool(lost)
-            usable[path] = frozenset(image for _, image in lines if image)
-        disjoint = sum(map(len, set(usable.values()))) == len(frozenset().union(*usable.values()))
-        if not named and not disjoint:
-            raise tree.unclear(
-                f'{abridged(map(tree.relative, usable), 5)} all list a {split} split', 'Choose with --lists FILE ...'
-            )
+            lines = _without_header(path, lines_of[path])
+            if not any(lines.values()):
+                is_unrelated = not named and not _names_only_a_split(path)
+                if not lines or is_unrelated:
+                    continue
+                if split == 'test' and _all_exist(lines, read_image_list(path, all_images, tail)):
+                    continue  # a test split whose labels are not published
+            _report_missing(tree, layout, path, lines)
+            usable[path] = frozenset(image for image in lines.values() if image)
+        if not named:
+            _check_no_overlap(tree, split, usable)
         if usable:
-            lists.files[split], lists.images[split] = list(usable), set().union(*usable.values())
+            lists.files[split] = list(usable)
+            lists.images[split] = set().union(*usable.values())
     return lists
+
+
+def _named_lists(tree: Tree) -> list[Path]:
+    """Return the list files that ``--lists`` names, or else those that a manifest names."""
+    from_user = [path for path in tree.answers.lists or () if path.suffix.lower() in LIST_SUFFIXES]
+    return from_user or [path for path in tree.declared if path.is_file()]
+
+
+def _search_for_lists(tree: Tree, layout: Layout) -> dict[str, list[Path]]:
+    """Return by split the files that look like list files, unless the folders already give train and val."""
+    if {'train', 'val'} <= {part.split for part in layout.parts}:
+        return {}
+    paths = [path for path in tree.files(LIST_SUFFIXES) if split_in(path.stem) and not tree.has_image(path)]
+    # Pascal VOC has a folder of lists for each task, and in it lists for each class, such as cat_train.txt.
+    paths = [path for path in paths if path.parent.name == layout.list_folder] or paths
+    paths = [path for path in paths if _names_only_a_split(path)] or paths
+
+    paths_by_split = _group_by_split(tree, paths)
+    train_only = [path for path in paths_by_split.get('train', ()) if 'trainval' not in path.stem.lower()]
+    if train_only:
+        paths_by_split['train'] = train_only
+    return paths_by_split
+
+
+def _names_only_a_split(path: Path) -> bool:
+    """Return whether a file is named like ``train.txt`` or ``val_list2.txt``, and not like ``cat_train.txt``."""
+    meaningful = [word for word in words(path.stem) if word not in ('list', 'set') and not word.isdecimal()]
+    return len(meaningful) == 1
+
+
+def _group_by_split(tree: Tree, paths: list[Path]) -> dict[str, list[Path]]:
+    paths_by_split = defaultdict(list)
+    for path in paths:
+        split = tree.named_split(path)
+        if not split:
+            raise tree.unclear(
+                f'the name of {tree.relative(path)} does not say its split', 'Put train, val or test in the name'
+            )
+        paths_by_split[split].append(path)
+    return paths_by_split
+
+
+def _read_lists(paths: list[Path], index: FileIndex) -> tuple[dict[Path, _Lines], int | None]:
+    """Read the lists with ever shorter endings of their paths, until some line names an image.
+
+    The paths in a list may begin with the folders of another machine.
+
+    Returns:
+        The lines of each list, and how many parts of their paths were used.
+    """
+    for tail in (None, 3, 2, 1):
+        lines_of = {path: read_image_list(path, index, tail) for path in paths}
+        if any(any(lines.values()) for lines in lines_of.values()):
+            break
+    return lines_of, tail
+
+
+def _without_header(path: Path, lines: _Lines) -> _Lines:
+    """Drop the first line of a CSV file if it names no image."""
+    rows = list(lines.items())
+    if path.suffix.lower() == '.csv' and rows and rows[0][1] is None:
+        return dict(rows[1:])
+    return lines
+
+
+def _all_exist(lines: _Lines, among_all_images: _Lines) -> bool:
+    return all(among_all_images[line] for line in lines)
+
+
+def _report_missing(tree: Tree, layout: Layout, path: Path, lines: _Lines) -> None:
+    """Add a note about the lines that name no labelled image, or raise if they are over a tenth of the list."""
+    missing = [line for line, image in lines.items() if image is None]
+    name = tree.relative(path)
+    if 10 * len(missing) > len(lines):
+        raise tree.unclear(
+            f'{name} lists {len(lines):,} images, of which {len(missing):,} are missing or have no label: '
+            f'{abridged(map(repr, missing))}',
+            'Correct the list, name the right lists with --lists FILE ..., or ignore all lists with --lists none',
+        )
+    if missing:
+        layout.notes.append(
+            f'{name} lists {len(missing):,} images that are missing or have no label: {abridged(missing)}.'
+        )
+
+
+def _check_no_overlap(tree: Tree, split: str, images_of: Mapping[Path, frozenset[Path]]) -> None:
+    """Raise if lists of one split overlap without being equal. They are alternatives then, such as folds."""
+    distinct_lists = set(images_of.values())
+    all_images = frozenset().union(*distinct_lists)
+    if sum(len(images) for images in distinct_lists) > len(all_images):
+        names = abridged(map(tree.relative, images_of), 5)
+        raise tree.unclear(f'{names} all list a {split} split', 'Choose with --lists FILE ...')

@@ -1,87 +1,117 @@
-"""Steps of a pipeline: reading deep or large images, and cutting a tile to train on."""
+"""Pipeline steps that load 16-bit or large images, and that cut a random tile to train on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
 from .dataset import Item
 from .images import read_image, square
-from .outlines import Patch, as_runs
+from .mask_files import IGNORED
+from .outlines import Patch, Polygons, Runs, as_runs
 
-_AT_AN_OBJECT = 0.8  # of the tiles. The others lie anywhere, so that the background is learned too.
-_VISIBLE = 0.25  # of a box: with less in the tile, it is left out
+_OBJECT_TILE_PROBABILITY = 0.8  # the other tiles lie anywhere, so that the background is learned too
+_MIN_VISIBLE_FRACTION = 0.25  # a box with less of its area in the tile is left out
 
 
 @TRANSFORMS.register_module()
 class LoadImage:
-    """``LoadImageFromFile``, with two more options.
+    """Loads an image as MMCV's ``LoadImageFromFile`` does, with two more options.
 
     Args:
         value_range: The values of a 16-bit or floating-point image that become black and white.
-        cache: Megabytes of decoded images that each loader keeps. Decoding a large photo costs more than a tile's step.
+        cache: How many megabytes of decoded images each loader process keeps. Decoding a large photo takes longer
+            than a training step on one of its tiles.
     """
 
     def __init__(self, value_range: Sequence[float] | None = None, cache: int = 0) -> None:
-        self.value_range, self.room = value_range, cache * 10**6
-        self.kept: dict[str, np.ndarray] = {}
+        self.value_range = value_range
+        self._cache: dict[str, np.ndarray] = {}
+        self._free_bytes = cache * 10**6
 
     def __call__(self, item: Item) -> Item:
-        if (image := self.kept.get(path := item['img_path'])) is None:
+        path = item['img_path']
+        image = self._cache.get(path)
+        if image is None:
             image = read_image(path, self.value_range)
-            if image.nbytes <= self.room:
-                image.flags.writeable = False
-                self.kept[path], self.room = image, self.room - image.nbytes
+            if image.nbytes <= self._free_bytes:
+                image.flags.writeable = False  # a later step must not change the cached pixels
+                self._cache[path] = image
+                self._free_bytes -= image.nbytes
         return dict(item, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
-
-
-def _moved(mask: Any, size: Sequence[int], left: int, top: int, side: int) -> Any:
-    if isinstance(mask, list):
-        return [(np.reshape(polygon, (-1, 2)) - (left, top)).ravel().tolist() for polygon in mask]
-    patch = Patch.decode(as_runs(mask, *size))
-    x, y = max(left - patch.left, 0), max(top - patch.top, 0)
-    return Patch(patch.pixels[y:, x:], patch.left + x - left, patch.top + y - top).encode(side, side)
 
 
 @TRANSFORMS.register_module()
 class RandomTile:
-    """A square at the image's own resolution. It goes before a detector's ``LoadAnnotations``, and after a mask's.
+    """Cuts a random square from the image, at the image's own resolution.
+
+    In a detection pipeline it goes before ``LoadAnnotations``. In a segmentation pipeline it goes after the step that
+    loads the mask.
 
     Args:
-        side: In pixels. An image that is smaller is padded.
-        wider: How often to take the whole image instead, for the objects that are larger than a tile.
+        side: The tile's side in pixels. A smaller image is padded.
+        wider: The probability of keeping the whole image instead, so that objects larger than a tile are learned.
     """
 
     def __init__(self, side: int, wider: float = 0.0) -> None:
-        self.side, self.wider = side, wider
-
-    def _corner(self, item: Item) -> np.ndarray:
-        room = np.maximum(np.subtract(item['img'].shape[1::-1], self.side), 0)
-        if not item.get('instances') or np.random.rand() >= _AT_AN_OBJECT:
-            # From beyond the edges too, or the pixels there would seldom be seen.
-            corner = np.random.uniform(-self.side / 4, room + self.side / 4)
-        else:
-            box = np.reshape(item['instances'][np.random.randint(len(item['instances']))]['bbox'], (2, 2))
-            corner = box.mean(0) - np.random.uniform(0.1, 0.9, 2) * self.side
-        return corner.clip(0, room).astype(int)
+        self.side = side
+        self.wider = wider
 
     def __call__(self, item: Item) -> Item:
         if np.random.rand() < self.wider:
             return item
-        (left, top), side, size = self._corner(item).tolist(), self.side, item['img'].shape[:2]
-        tile: Item = dict(
-            item, img=square(item['img'], left, top, side), img_shape=(side, side), ori_shape=(side, side)
-        )
+        left, top = self._random_corner(item)
+        side = self.side
+        tile = dict(item, img=square(item['img'], left, top, side), img_shape=(side, side), ori_shape=(side, side))
         if 'gt_seg_map' in item:
-            tile['gt_seg_map'] = square(item['gt_seg_map'], left, top, side, fill=255)
+            tile['gt_seg_map'] = square(item['gt_seg_map'], left, top, side, fill=IGNORED)
         if 'instances' in item:
-            boxes = np.reshape([box['bbox'] for box in item['instances']], (-1, 2, 2)) - (left, top)
-            inside = boxes.clip(0, side)
-            areas = [np.diff(corners, axis=1).prod((1, 2)) for corners in (inside, boxes)]
-            tile['instances'] = []
-            for index in (areas[0] > _VISIBLE * np.minimum(areas[1], side**2 / 4)).nonzero()[0]:
-                box = dict(item['instances'][index], bbox=inside[index].ravel().tolist())
-                masks = dict(mask=_moved(box['mask'], size, left, top, side)) if box.get('mask') else {}
-                tile['instances'].append(box | masks)
+            tile['instances'] = self._crop_instances(item, left, top)
         return tile
+
+    def _random_corner(self, item: Item) -> list[int]:
+        """Return the x and y of the tile's top left corner."""
+        height, width = item['img'].shape[:2]
+        max_corner = np.maximum([width - self.side, height - self.side], 0)
+        instances = item.get('instances')
+        if instances and np.random.rand() < _OBJECT_TILE_PROBABILITY:
+            instance = instances[np.random.randint(len(instances))]
+            centre = np.reshape(instance['bbox'], (2, 2)).mean(axis=0)
+            corner = centre - np.random.uniform(0.1, 0.9, 2) * self.side
+        else:
+            # The range reaches beyond the image and is then clipped. Otherwise its edges would seldom be in a tile.
+            margin = self.side / 4
+            corner = np.random.uniform(-margin, max_corner + margin)
+        return corner.clip(0, max_corner).astype(int).tolist()
+
+    def _crop_instances(self, item: Item, left: int, top: int) -> list[Item]:
+        """Return the objects that are visible enough in the tile, in the tile's coordinates."""
+        instances = item['instances']
+        boxes = np.reshape([instance['bbox'] for instance in instances], (-1, 4)) - (left, top, left, top)
+        clipped = boxes.clip(0, self.side)
+        # A very large box counts as a quarter of the tile, so that it is kept even if most of it lies outside.
+        full_areas = np.minimum(_box_areas(boxes), self.side**2 / 4)
+        is_visible = _box_areas(clipped) > _MIN_VISIBLE_FRACTION * full_areas
+
+        cropped = []
+        for index in np.flatnonzero(is_visible):
+            instance = dict(instances[index], bbox=clipped[index].tolist())
+            if instance.get('mask'):
+                instance['mask'] = self._crop_mask(instance['mask'], item['img'].shape[:2], left, top)
+            cropped.append(instance)
+        return cropped
+
+    def _crop_mask(self, mask: Polygons | Runs, image_size: tuple[int, int], left: int, top: int) -> Polygons | Runs:
+        if isinstance(mask, list):
+            shifted = [np.reshape(polygon, (-1, 2)) - (left, top) for polygon in mask]
+            return [points.ravel().tolist() for points in shifted]
+        patch = Patch.decode(as_runs(mask, *image_size))
+        # Cut off what lies left of the tile or above it. Encoding cuts off the other two sides.
+        cut_x = max(left - patch.left, 0)
+        cut_y = max(top - patch.top, 0)
+        in_tile = Patch(patch.pixels[cut_y:, cut_x:], patch.left + cut_x - left, patch.top + cut_y - top)
+        return in_tile.encode(self.side, self.side)
+
+
+def _box_areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

@@ -1,4 +1,4 @@
-"""A data folder's files, what their paths say about splits, and a format's reading of them."""
+"""Lists the files in a data folder, and defines the records that describe how a label format reads them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -7,20 +7,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, abridged
+from ..errors import UserError
 from .images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, files_below
 from .index import name_parts
 from .manifest import Manifest, read_manifest
 from .words import split_in
 
 LIST_SUFFIXES = ('.txt', '.csv', '.lst', '.list')
-_YAML = ('.yaml', '.yml')
-_LABEL_SUFFIXES = ('.json', '.xml', '.names', '.labels', *_YAML, *LIST_SUFFIXES)
+_YAML_SUFFIXES = ('.yaml', '.yml')
+_LABEL_SUFFIXES = ('.json', '.xml', '.names', '.labels', *_YAML_SUFFIXES, *LIST_SUFFIXES)
 
 
 @dataclass(frozen=True)
 class Part:
-    """Images with their labels: the arguments of one dataset, with paths from the data folder."""
+    """One source of data: some images with their labels, which one dataset object reads.
+
+    Attributes:
+        split: The split that its paths name, if any.
+        arguments: The dataset's keyword arguments. Paths are relative to the data folder.
+    """
 
     split: str | None
     arguments: dict[str, Any]
@@ -28,11 +33,16 @@ class Part:
 
 @dataclass
 class Layout:
-    """One format's reading of a folder.
+    """Describes how one label format reads a data folder.
 
     Attributes:
-        classes: The names, where a file other than the labels gives them, and ``classes_from`` that file.
-        list_folder: Of several folders of split lists, the one for this format.
+        format: The format's name.
+        parts: The sources of data.
+        notes: Sentences for the user, which ``init`` prints.
+        classes: The class names, if a file other than the labels gives them.
+        classes_from: Where the class names came from, for the summary.
+        list_folder: The name of the folder to prefer if several folders hold list files, as in Pascal VOC.
+        splits_from: Where the sources' splits came from, for the summary.
     """
 
     format: str
@@ -46,7 +56,19 @@ class Layout:
 
 @dataclass(frozen=True)
 class Answers:
-    """What the user has said where a folder leaves it open: ``init``'s flags of these names."""
+    """The flags of ``init`` that say how to read an ambiguous folder.
+
+    Attributes:
+        format: The label format.
+        images: The folders to take images from. Empty means all.
+        lists: The list files or manifests that give the splits. ``None`` means look for them, and empty means use none.
+        classes: The names for YOLO's class numbers or for mask values.
+        ignore_value: The mask values that mean "unlabelled". ``None`` means infer them.
+        columns: Whether YOLO lines with more than four numbers are ``'boxes'`` or ``'polygons'``.
+        mask_by: Whether a palette mask's ``'colour'`` or its ``'index'`` gives the class.
+        mask_cut: The brightness from which a pixel of a soft-edged mask is foreground.
+        use_crowds: Whether crowds and difficult objects count as ordinary objects.
+    """
 
     format: str | None = None
     images: Sequence[Path] = ()
@@ -60,103 +82,147 @@ class Answers:
 
 
 class Tree:
-    """The files below ``root``. ``labels`` names the files and folders in which labels may be looked for.
+    """The image and label files below a data folder, and what their paths say about splits.
+
+    Args:
+        root: The data folder, as an absolute path.
+        labels: The files and folders in which to look for labels. Empty means everywhere.
+        answers: The user's options.
 
     Attributes:
-        images: All image files. ``photos`` are those that ``answers.images`` allows.
-        folders_of: By an image's stem, the folders that hold one.
+        images: All image files, including masks.
+        photos: The image files that ``--images`` allows.
+        folders_of: For each normalised stem, the folders in which one of ``photos`` has that stem.
     """
 
     def __init__(self, root: Path, labels: Sequence[Path] = (), answers: Answers | None = None) -> None:
-        self.root, self.labels, self.answers = root, labels, answers or Answers()
-        self._files = defaultdict(list)
+        self.root = root
+        self.labels = labels
+        self.answers = answers or Answers()
+
+        self._files_by_suffix: dict[str, list[Path]] = defaultdict(list)
         for path in files_below(root, {*IMAGE_SUFFIXES, *UNREAD_SUFFIXES, *_LABEL_SUFFIXES}):
-            self._files[path.suffix.lower()].append(path)
+            self._files_by_suffix[path.suffix.lower()].append(path)
+
         self.images = self.files(IMAGE_SUFFIXES)
-        self.photos = _within(self.images, self.answers.images)
+        self.photos = _restrict(self.images, self.answers.images)
         self.folders_of: dict[str, list[Path]] = defaultdict(list)
         for path in self.photos:
             self.folders_of[stem_of(path)].append(path.parent)
 
     @cached_property
     def manifests(self) -> list[Manifest]:
-        files = self.files(_YAML)
-        chosen = [path for path in self.answers.lists or () if path in files] or files
-        found = [manifest for path in chosen if (manifest := read_manifest(path, self.root))]
-        return sorted(found, key=lambda manifest: (len(manifest.path.parts), manifest.path.stem != 'data'))
+        """The manifests that ``--lists`` names, or else all. Those nearest to the root come first."""
+        yaml_files = self.files(_YAML_SUFFIXES)
+        named_by_user = [path for path in self.answers.lists or () if path in yaml_files]
+        manifests = []
+        for path in named_by_user or yaml_files:
+            manifest = read_manifest(path, self.root)
+            if manifest:
+                manifests.append(manifest)
+        return sorted(manifests, key=lambda manifest: (len(manifest.path.parts), manifest.path.stem != 'data'))
 
     @cached_property
     def spelled(self) -> set[Path]:
-        """The photos, with their names in :func:`~plgvit_mm.data.index.name_parts`' spelling."""
-        return {path.parent / name_parts(path.name, ())[-1] for path in self.photos}
-
-    @property
-    def yaml_path(self) -> Path | None:
-        return self.manifests[0].path if self.manifests else None
-
-    @property
-    def yaml(self) -> dict[str, Any]:
-        return self.manifests[0].content if self.manifests else {}
+        """The paths of ``photos``, with each file name normalised but its suffix kept."""
+        return {path.parent / name_parts(path.name, suffixes=())[-1] for path in self.photos}
 
     @cached_property
     def declared(self) -> dict[Path, str]:
-        """The split of each folder and list that a manifest names. One that is named twice is for training."""
-        splits: dict[Path, tuple[str, Path]] = {}
-        for manifest in self.manifests if self.answers.lists != [] else ():
-            for split, places in manifest.places.items():
-                for place in places:
-                    first, source = splits.setdefault(place, (split, manifest.path))
-                    if first != split and place not in manifest.places.get(first, ()):
-                        both = abridged(map(self.relative, (source, manifest.path)))
-                        what = f'{both} differ on the split of {self.relative(place)}'
-                        raise self.unclear(what, 'Choose with --lists FILE')
-        return {place: split for place, (split, _) in splits.items()}
+        """The split of each folder and list file that a manifest names.
+
+        If one manifest names a path for two splits, the earlier of train, val and test wins.
+        """
+        if self.answers.lists == []:
+            return {}
+        splits: dict[Path, str] = {}
+        declared_in: dict[Path, Path] = {}
+        for manifest in self.manifests:
+            for split, paths in manifest.split_paths.items():
+                for path in paths:
+                    if path not in splits:
+                        splits[path] = split
+                        declared_in[path] = manifest.path
+                    elif path not in manifest.split_paths.get(splits[path], ()):
+                        raise self.unclear(
+                            f'{self.relative(declared_in[path])} and {self.relative(manifest.path)} '
+                            f'put {self.relative(path)} in different splits',
+                            'Choose one with --lists FILE',
+                        )
+        return splits
 
     def files(self, suffixes: Collection[str]) -> list[Path]:
-        return sorted((path for suffix in suffixes for path in self._files[suffix]), key=str)
+        """Return the files that have one of these lower-case suffixes, sorted."""
+        paths = []
+        for suffix in suffixes:
+            paths += self._files_by_suffix[suffix]
+        return sorted(paths, key=str)
 
     def label_files(self, suffixes: Collection[str]) -> list[Path]:
-        return _within(self.files(suffixes), self.labels)
+        """Return the files that have one of these suffixes and that ``--labels`` allows."""
+        return _restrict(self.files(suffixes), self.labels)
 
     def has_image(self, label: Path) -> bool:
-        """Whether an image has this file's name, as ``p.jpg`` has that of ``p.txt`` and of ``p.jpg.txt``."""
+        """Return whether an image has this file's name. ``p.jpg`` counts for both ``p.txt`` and ``p.jpg.txt``."""
         return stem_of(label) in self.folders_of or name_parts(label.stem)[-1] in self.folders_of
 
     def relative(self, path: Path) -> str:
+        """Return a path relative to the root, with forward slashes."""
         return path.relative_to(self.root).as_posix()
 
     def upwards(self, path: Path) -> list[Path]:
-        """The path, then each folder above it, up to the root."""
-        return [path, *path.parents][: len(path.parts) - len(self.root.parts) + 1]
+        """Return the path and then each of its parents, ending with the root."""
+        depth = len(path.parts) - len(self.root.parts)
+        return [path, *path.parents][: depth + 1]
 
     def named_split(self, path: Path) -> str | None:
-        """The split that this very file or folder stands for."""
-        return self.declared.get(path) or (None if path == self.root else split_in(path.name))
+        """Return the split that a manifest or its name gives to this file or folder. Its parents do not count."""
+        if path in self.declared:
+            return self.declared[path]
+        if path == self.root:
+            return None
+        return split_in(path.name)
 
     def split_of(self, *paths: Path) -> str | None:
-        """That of the first path that has one: by a manifest, or else by its own name or its nearest folder's."""
-        places = [above for path in paths for above in self.upwards(path)]
-        if split := next(filter(None, map(self.declared.get, places)), None):
-            return split
-        return next(filter(None, map(self.named_split, places)), None)
+        """Return the split of the first path that has one, by itself or through its nearest parent.
 
-    def affinity(self, labels: Path, images: Path) -> tuple[bool, int, int]:
-        """How alike two places are: in their split, in their folders, and in how near the root the second is."""
-        ours, theirs = (path.relative_to(self.root).parts for path in (labels, images))
-        return self.split_of(labels) == self.split_of(images), len(set(ours) & set(theirs)), -len(theirs)
+        What a manifest says about any of the paths comes before what their names say.
+        """
+        candidates = []
+        for path in paths:
+            candidates += self.upwards(path)
+        for path in candidates:
+            if path in self.declared:
+                return self.declared[path]
+        for path in candidates:
+            split = self.named_split(path)
+            if split:
+                return split
+        return None
 
     def unclear(self, what: str, remedy: str) -> UserError:
+        """Build the error for a folder that cannot be read without the user's help.
+
+        Args:
+            what: The problem, with no full stop.
+            remedy: What the user can do about it, with no full stop.
+        """
         return UserError(f'{self.root}: {what}. {remedy}.')
 
 
-def _within(files: list[Path], places: Sequence[Path]) -> list[Path]:
-    return [path for path in files if any(map(path.is_relative_to, places))] if places else files
+def _restrict(files: list[Path], allowed: Sequence[Path]) -> list[Path]:
+    """Keep the files that are among the allowed paths or inside them. If none is given, keep all."""
+    if not allowed:
+        return files
+    return [path for path in files if any(map(path.is_relative_to, allowed))]
 
 
 def stem_of(path: Path) -> str:
-    return name_parts(path.stem, ())[-1]
+    """Return a file's stem, normalised so that it can be compared with others."""
+    return name_parts(path.stem, suffixes=())[-1]
 
 
 def peek(path: Path, size: int = 4096) -> bytes:
+    """Return the first ``size`` bytes of a file."""
     with path.open('rb') as stream:
         return stream.read(size)

@@ -1,1 +1,1 @@
-"""Finding what would spoil a run in any config's data, for ``plgvit check`` and for the start of training."""
+"""Looks for faults in any config's data. ``plgvit check`` runs these checks, and so does the start of training."""

@@ -1,102 +1,194 @@
-"""All the checks, over built datasets."""
+"""Runs all the checks on the datasets of a config."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from mmengine.dataset import BaseDataset
 
 from ...errors import abridged
 from ..dataset import Item
-from .contents import check_contents
+from .contents import ImageReport, check_image
 from .findings import Findings, Level
-from .labels import Folders, check_boxes, check_classes, check_coco_names, count_labels
+from .labels import check_boxes, check_classes, check_coco_names, count_labels
+
+_THREADS = 8
 
 
-def _leaves(dataset: Any) -> Iterator[BaseDataset]:
-    inner = getattr(dataset, 'datasets', None) or ([dataset.dataset] if hasattr(dataset, 'dataset') else [])
-    for child in inner:
-        yield from _leaves(child)
-    if not inner and isinstance(dataset, BaseDataset):
-        yield dataset
+class _ImageToOpen(NamedTuple):
+    item: Item
+    overlap_reported: bool  # its path has already shown that it is a training image too
 
 
 class Audit:
-    """Checks ``datasets``, by split. Of each, at most ``limit`` files are opened, spread evenly.
+    """Checks datasets against each other, against their files and against the model. Creating it runs the checks.
+
+    Args:
+        model: The model's config.
+        datasets: The built dataset of each split, with ``'train'`` first if there is one.
+        limit: How many images of each dataset to open, spread evenly, or ``None`` for all. Every record is checked.
+        decode: Whether to decode each opened image, and not only its header.
 
     Attributes:
-        counts: For each split, the objects, images or pixels of each label.
-        images, opened: For each split, how many images it has, and how many of them were opened.
+        findings: The problems.
+        classes: The class names of the first split.
+        counts: For each split, the number of objects, images or pixels of each class index.
+        images: The number of images in each split.
+        opened: The number of images that were opened in each split.
     """
 
-    def __init__(self, model: Mapping[str, Any], datasets: Mapping[str, Any], limit: int | None, decode: bool) -> None:
-        self.findings, self._folders = Findings(), Folders()
+    def __init__(
+        self, model: Mapping[str, Any], datasets: Mapping[str, object], limit: int | None, decode: bool
+    ) -> None:
+        self.findings = Findings()
         self.counts: dict[str, Counter[int]] = defaultdict(Counter)
         self.images: Counter[str] = Counter()
         self.opened: Counter[str] = Counter()
-        self._trained: dict[str | bytes, str] = {}  # by real path, and by content
-        leaves = {split: found for split, dataset in datasets.items() if (found := list(_leaves(dataset)))}
-        classes = {split: tuple(found[0].metainfo.get('classes') or ()) for split, found in leaves.items()}
-        self.classes = next(iter(classes.values()), ())
+        self._file_system = _CachedFileSystem()
+        self._training_images: dict[str | bytes, str] = {}  # their paths, by real path and by the hash of the file
+
+        unwrapped = {}
+        classes = {}
+        for split, dataset in datasets.items():
+            inner_datasets = list(_unwrap(dataset))
+            if inner_datasets:
+                unwrapped[split] = inner_datasets
+                classes[split] = tuple(inner_datasets[0].metainfo.get('classes') or ())
+        self.classes: tuple[str, ...] = next(iter(classes.values()), ())
         if self.classes:
             check_classes(model, classes, self.findings)
-        for split, found in leaves.items():
-            for dataset in found:
-                check_coco_names(dataset, self.findings)
-                steps = dataset.pipeline.transforms or [None]
-                self._open(split, self._scan(split, dataset, limit), decode, getattr(steps[0], 'value_range', None))
-        if 'train' in leaves:
-            self._check_coverage()
 
-    def _check_overlap(self, split: str, key: str | bytes, path: str) -> bool:
-        if split == 'train':
-            self._trained[key] = path
-        elif key in self._trained:
-            twin = '' if self._trained[key] == path else f' is the same as {self._trained[key]}'
-            self.findings.add(Level.ERROR, f'Images in both train and {split}, which flatter the score', path + twin)
-            return True
-        return False
+        for split, inner_datasets in unwrapped.items():
+            for inner in inner_datasets:
+                check_coco_names(inner, self.findings)
+                to_open = self._check_records(split, inner, limit)
+                self._check_images(split, to_open, decode, _value_range_of(inner))
+        if 'train' in unwrapped:
+            self._check_class_coverage()
 
-    def _scan(self, split: str, dataset: BaseDataset, limit: int | None) -> list[tuple[Item, bool]]:
-        """Check every record, and return those to open, with whether each is known to be in training too."""
-        chosen, total = [], len(dataset)
-        wanted = set(np.linspace(0, total - 1, min(limit or total, total)).round().astype(int).tolist())
+    def _check_records(self, split: str, dataset: BaseDataset, limit: int | None) -> list[_ImageToOpen]:
+        """Check every record, and return the sample of images to open."""
+        total = len(dataset)
         self.images[split] += total
+        sample_size = min(limit or total, total)
+        sampled = set(np.linspace(0, total - 1, sample_size).round().astype(int).tolist())
+
+        to_open = []
         for index in range(total):
             item = dataset.get_data_info(index)
-            if not isinstance(item.get('img_path'), str) or '://' in item['img_path']:
+            path = item.get('img_path')
+            if not isinstance(path, str) or '://' in path:  # not a local file
                 continue
             self.counts[split].update(count_labels(item))
-            mask = None if 'instances' in item else item.get('seg_map_path')
-            if missing := [path for path in (item['img_path'], mask) if path and not self._folders.has(path)]:
-                self.findings.add(Level.FATAL, f'Missing files in {split}', missing[0])
+            missing = self._first_missing_file(item)
+            if missing:
+                self.findings.add(Level.FATAL, f'Missing files in {split}', missing)
                 continue
             if 'instances' in item:
                 check_boxes(item, self.findings)
-            shared = self._check_overlap(split, self._folders.real(item['img_path']), item['img_path'])
-            chosen += [(item, shared)] if index in wanted else []
-        return chosen
+            overlaps = self._check_overlap(split, self._file_system.real_path(path), path)
+            if index in sampled:
+                to_open.append(_ImageToOpen(item, overlaps))
+        return to_open
 
-    def _open(self, split: str, chosen: list[tuple[Item, bool]], decode: bool, value_range: Any) -> None:
-        self.opened[split] += len(chosen)
-        with ThreadPoolExecutor(8) as pool:
-            results = pool.map(lambda pair: check_contents(pair[0], len(self.classes), decode, value_range), chosen)
-            for (item, shared), contents in zip(chosen, results, strict=True):
-                for finding in contents.findings:
-                    self.findings.add(*finding)
-                self.counts[split] += contents.pixels
-                if contents.digest and not shared:
-                    self._check_overlap(split, contents.digest, item['img_path'])
+    def _first_missing_file(self, item: Item) -> str | None:
+        paths = [item['img_path']]
+        if 'instances' not in item:
+            paths.append(item.get('seg_map_path'))
+        for path in paths:
+            if path and not self._file_system.exists(path):
+                return path
+        return None
 
-    def _check_coverage(self) -> None:
-        trained = self.counts['train']
-        if self.opened['train'] and self.classes and not trained:
-            self.findings.add(Level.FATAL, 'Nothing to learn', 'the training split has no label of any class')
+    def _check_images(
+        self, split: str, images: list[_ImageToOpen], decode: bool, value_range: Sequence[float] | None
+    ) -> None:
+        def check(image: _ImageToOpen) -> ImageReport:
+            return check_image(image.item, len(self.classes), decode, value_range)
+
+        self.opened[split] += len(images)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for image, report in zip(images, pool.map(check, images), strict=True):
+                for level, kind, example in report.findings:
+                    self.findings.add(level, kind, example)
+                self.counts[split] += report.pixels
+                if report.digest and not image.overlap_reported:
+                    self._check_overlap(split, report.digest, image.item['img_path'])
+
+    def _check_overlap(self, split: str, identity: str | bytes, path: str) -> bool:
+        """Remember a training image, or report an image of another split that is one. Return whether it was reported.
+
+        Args:
+            split: The image's split.
+            identity: The image's real path, or the hash of its file.
+            path: The image's path as the dataset gives it.
+        """
+        if split == 'train':
+            self._training_images[identity] = path
+            return False
+        if identity not in self._training_images:
+            return False
+        training_path = self._training_images[identity]
+        example = path if path == training_path else f'{path} is the same as {training_path}'
+        self.findings.add(Level.ERROR, f'Images in both train and {split}, which make the score too high', example)
+        return True
+
+    def _check_class_coverage(self) -> None:
+        """Check that the training split has labels, and has every class that another split has."""
+        train_counts = self.counts['train']
+        if not train_counts:
+            if self.opened['train'] and self.classes:
+                self.findings.add(Level.FATAL, 'Nothing to learn', 'the training split has no label of any class')
+            return
         for split, counts in self.counts.items():
-            unseen = [name for label, name in enumerate(self.classes) if counts[label] and not trained[label]]
-            if trained and unseen:
-                self.findings.add(
-                    Level.WARNING, f'Classes in {split} but not in train', abridged(map(repr, unseen), 12)
-                )
+            untrained = [
+                repr(name) for label, name in enumerate(self.classes) if counts[label] and not train_counts[label]
+            ]
+            if untrained:
+                self.findings.add(Level.WARNING, f'Classes in {split} but not in train', abridged(untrained, 12))
+
+
+def _unwrap(dataset: Any) -> Iterator[BaseDataset]:
+    """Yield the datasets inside wrappers such as ``ConcatDataset`` and ``RepeatDataset``."""
+    if getattr(dataset, 'datasets', None):
+        for inner in dataset.datasets:
+            yield from _unwrap(inner)
+    elif hasattr(dataset, 'dataset'):
+        yield from _unwrap(dataset.dataset)
+    elif isinstance(dataset, BaseDataset):
+        yield dataset
+
+
+def _value_range_of(dataset: BaseDataset) -> Sequence[float] | None:
+    """Return the ``value_range`` of the pipeline's loading step, if it has one."""
+    transforms = dataset.pipeline.transforms
+    if not transforms:
+        return None
+    return getattr(transforms[0], 'value_range', None)
+
+
+class _CachedFileSystem:
+    """Looks at each folder only once. On network storage that is far quicker than asking about each file."""
+
+    def __init__(self) -> None:
+        self._names_in = cache(_names_in_folder)
+        self._real_folder = cache(os.path.realpath)
+
+    def exists(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return name in self._names_in(folder or '.') or os.path.exists(path)
+
+    def real_path(self, path: str) -> str:
+        """Return the path with the symbolic links among its folders resolved."""
+        folder, name = os.path.split(path)
+        return os.path.join(self._real_folder(folder), name)
+
+
+def _names_in_folder(folder: str) -> frozenset[str]:
+    if not os.path.isdir(folder):
+        return frozenset()
+    return frozenset(os.listdir(folder))

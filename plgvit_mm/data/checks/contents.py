@@ -2,78 +2,125 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...errors import UserError, abridged
 from ..dataset import Item
-from ..images import deep_values, image_size, orientation, read_image
+from ..images import exif_orientation, image_size, read_high_bit_depth, read_image
 from ..mask_files import IGNORED, UNKNOWN, label_table, read_mask
 from .findings import Level
 
-_SIZES = 'Sizes that disagree with the labels'
-_DARK = '16-bit images that come out dark, since only their high byte is read. plgvit init writes a value_range'
-_ROTATED = (
-    'Images whose EXIF tag rotates them, while their labels are of the unrotated picture. '
-    'Remove the tag (exiftool -Orientation= FILE), or label the rotated picture'
+_DARK_BELOW = 2**14  # a 16-bit image that stays below this value uses at most a quarter of the 8-bit range
+
+_UNREADABLE = 'Files that cannot be read'
+_UNKNOWN_VALUES = 'Mask values that are neither a class nor ignored'
+_WRONG_SIZE = 'Sizes that disagree with the labels'
+_DARK = '16-bit images that look dark, because only their high byte is read. plgvit init writes a value_range for them'
+_LABELLED_UNROTATED = (
+    'Images whose EXIF tag rotates them, while their labels are for the unrotated image. '
+    'Remove the tag (exiftool -Orientation= FILE), or label the rotated image'
 )
+_ROTATED = 'Images that are rotated or mirrored by their EXIF tag. Check that they were labelled in that orientation'
 
 
 @dataclass
-class Contents:
+class ImageReport:
+    """The result of opening one image and its mask.
+
+    Attributes:
+        digest: The hash of the image file, if it could be read.
+        pixels: The number of mask pixels of each class index.
+        findings: The level, the heading and the example of each problem.
+    """
+
     digest: bytes | None = None
-    pixels: Counter[int] = field(default_factory=Counter)  # by label
+    pixels: Counter[int] = field(default_factory=Counter)
     findings: list[tuple[Level, str, str]] = field(default_factory=list)
 
 
-def _table(item: Item, classes: int) -> np.ndarray:
-    """What the pipeline makes of each mask value, for our dataset and for MMSegmentation's."""
-    if 'mask_values' in item:
-        return label_table(item['mask_values'], item['ignore_values'])
-    shift, renamed = int(bool(item.get('reduce_zero_label'))), item.get('label_map') or {}
-    table = label_table(range(shift, classes + shift), [IGNORED, *[0] * shift])
-    table[[value + shift for value in renamed]] = list(renamed.values())
-    return table
+def check_image(item: Item, num_classes: int, decode: bool, value_range: Sequence[float] | None = None) -> ImageReport:
+    """Open one image and its mask, and compare them with their record. Problems are returned, not raised.
 
-
-def _check_mask(item: Item, classes: int, found: Contents) -> tuple[int, ...]:
-    mask = read_mask(item['seg_map_path'], item.get('mask_colours', ()), item.get('mask_cut'))
-    counts = np.bincount(mask.ravel())
-    table = _table(item, classes)
-    labels = {int(value): int(table[value]) for value in counts.nonzero()[0]}
-    if unknown := [value for value, label in labels.items() if label == UNKNOWN]:
-        kind = 'Mask values that are neither a class nor ignored'
-        found.findings.append((Level.FATAL, kind, f'{item["seg_map_path"]}: {abridged(unknown, 8)}'))
-    for value, label in labels.items():
-        found.pixels[label] += int(counts[value]) if 0 <= label < classes else 0
-    return mask.shape
-
-
-def _check(item: Item, classes: int, decode: bool, value_range: Any, found: Contents) -> None:
+    Args:
+        item: The dataset's record of the image.
+        num_classes: The number of classes in the dataset.
+        decode: Whether to decode the whole image, and not only its header.
+        value_range: The pipeline's range for 16-bit and floating-point images.
+    """
+    report = ImageReport()
     path = item['img_path']
-    size, tag = read_image(path, value_range).shape[:2] if decode else image_size(path), orientation(path)
-    if decode and not value_range and (deep := deep_values(path)) is not None and deep.max() < 2**14:
-        found.findings.append((Level.WARNING, _DARK, path))
-    found.digest = hashlib.sha256(Path(path).read_bytes()).digest()
-    labelled: tuple[int, ...] | None = (item['height'], item['width']) if item.get('height') else None
-    if item.get('seg_map_path') and 'instances' not in item:
-        labelled = _check_mask(item, classes, found)
-    if labelled and labelled != size:
-        example = f'{path}: the image is {size[1]}×{size[0]}, and its labels are for {labelled[1]}×{labelled[0]}'
-        found.findings.append((Level.FATAL, _ROTATED if tag > 4 and labelled == size[::-1] else _SIZES, example))
-    elif labelled and tag > 1:
-        kind = 'Images that are turned as their EXIF tag says. See that their labels were drawn that way up'
-        found.findings.append((Level.WARNING, kind, path))
-
-
-def check_contents(item: Item, classes: int, decode: bool, value_range: Any = None) -> Contents:
-    """With ``decode`` the whole image is read, and otherwise its header."""
-    found = Contents()
     try:
-        _check(item, classes, decode, value_range, found)
+        if decode:
+            size = read_image(path, value_range).shape[:2]
+            if not value_range:
+                _check_brightness(path, report)
+        else:
+            size = image_size(path)
+        report.digest = hashlib.sha256(Path(path).read_bytes()).digest()
+
+        if item.get('seg_map_path') and 'instances' not in item:
+            mask = read_mask(item['seg_map_path'], item.get('mask_colours', ()), item.get('mask_cut'))
+            _check_mask_values(item, mask, num_classes, report)
+            _check_size(path, size, mask.shape, report)
+        elif item.get('height'):
+            _check_size(path, size, (item['height'], item['width']), report)
     except UserError as error:
-        found.findings.append((Level.FATAL, 'Files that cannot be read', str(error)))
-    return found
+        report.findings.append((Level.FATAL, _UNREADABLE, str(error)))
+    return report
+
+
+def _check_brightness(path: str, report: ImageReport) -> None:
+    pixels = read_high_bit_depth(path)
+    if pixels is not None and pixels.max() < _DARK_BELOW:
+        report.findings.append((Level.WARNING, _DARK, path))
+
+
+def _check_size(path: str, size: tuple[int, ...], labelled_size: tuple[int, ...], report: ImageReport) -> None:
+    """Compare the image's height and width with those that its labels were made for."""
+    orientation = exif_orientation(path)
+    if size != labelled_size:
+        explained_by_rotation = orientation > 4 and labelled_size == size[::-1]
+        kind = _LABELLED_UNROTATED if explained_by_rotation else _WRONG_SIZE
+        example = (
+            f'{path}: the image is {size[1]}×{size[0]}, and its labels are for {labelled_size[1]}×{labelled_size[0]}'
+        )
+        report.findings.append((Level.FATAL, kind, example))
+    elif orientation > 1:
+        report.findings.append((Level.WARNING, _ROTATED, path))
+
+
+def _check_mask_values(item: Item, mask: np.ndarray, num_classes: int, report: ImageReport) -> None:
+    """Count the pixels of each class, and report the values that stand for no class."""
+    table = _label_table_of(item, num_classes)
+    histogram = np.bincount(mask.ravel())
+    unknown = []
+    for value in np.flatnonzero(histogram).tolist():
+        label = int(table[value])
+        if label == UNKNOWN:
+            unknown.append(value)
+        elif 0 <= label < num_classes:
+            report.pixels[label] += int(histogram[value])
+    if unknown:
+        report.findings.append((Level.FATAL, _UNKNOWN_VALUES, f'{item["seg_map_path"]}: {abridged(unknown, 8)}'))
+
+
+def _label_table_of(item: Item, num_classes: int) -> np.ndarray:
+    """Return the label that the pipeline gives to each mask value."""
+    if 'mask_values' in item:  # a record of MaskFolderDataset
+        return label_table(item['mask_values'], item['ignore_values'])
+
+    # A record of MMSegmentation. With reduce_zero_label, 0 is ignored and the classes start at 1.
+    first_value = 0
+    ignored = [IGNORED]
+    if item.get('reduce_zero_label'):
+        first_value = 1
+        ignored.append(0)
+    table = label_table(range(first_value, first_value + num_classes), ignored)
+    label_map = item.get('label_map') or {}
+    for old_label, new_label in label_map.items():
+        table[first_value + old_label] = new_label
+    return table
