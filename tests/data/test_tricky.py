@@ -1,3 +1,5 @@
+"""`init` reads a misleading folder correctly, or stops and names the flag that it needs."""
+
 from pathlib import Path
 
 import pytest
@@ -11,16 +13,27 @@ from .reading import boxes, files, items, pixels, stems
 
 NUT = ('nut', 16, 12, 48, 36)
 
+# The note that init prints for a case, unless a flag has removed the doubt. Any other case has no note on its labels.
+NOTES = {
+    'brush_masks_marked_crowd': '6 of the 12 objects are crowds',
+    'rotation_attribute': '6 rotated boxes',
+    'box_disagrees_with_outline': '6 boxes disagree',
+    'most_images_have_no_label_file': '8 images have no label file, and are trained on as background',
+    'swapped_corners': '2 boxes have their corners reversed',
+}
+
 
 def init(case=None, **options):
+    """Write the folder of one case in tricky.py, if one is named, and run init."""
     if case:
         getattr(tricky, case)(Path('data'))
     return plgvit_mm.init('data', 'my.py', force=True, scratch=True, **options)
 
 
-def stop(case, **options):
+def error_of_init():
+    """Return the message with which init stops on the folder that the test has written."""
     with pytest.raises(plgvit_mm.UserError) as caught:
-        init(case, **options)
+        init()
     assert not Path('my.py').exists()
     return str(caught.value)
 
@@ -35,38 +48,57 @@ def stop(case, **options):
 )
 def test_the_right_pictures_are_used_and_the_others_counted(case, options, folder, unused):
     assert f'5 image files that no label refers to are left out, in: {unused}/' in str(init(case, **options))
-    assert (len(files('train')), len(files('val'))) == (4, 1)
+    assert len(files('train')) == 4
+    assert len(files('val')) == 1
     assert {Path(name).parent.name for name in files('train') + files('val')} == {folder}
 
 
-def test_two_folders_that_fit_alike_are_a_question():
+def test_two_equally_good_image_folders_need_the_images_flag():
     tricky.overlays_beside_masks(Path('data'))
     Path('data/JPEGImages').rename('data/day')
-    assert 'each of SegmentationClassVisualization, day. Choose with --images' in stop(None)
+    assert 'each of SegmentationClassVisualization, day. Choose with --images' in error_of_init()
     init(images=['day'])
     assert all(name.startswith('day/') for name in files('train'))
 
 
 @pytest.mark.parametrize(
-    'case, options, train, val, note',
+    'case, options, train, val',
     [
-        ('two_yolo_exports', {}, {NUT: 3, ('bolt', *NUT[1:]): 3}, 4, 'a/data.yaml, b/data.yaml'),
-        ('brush_masks_marked_crowd', {}, {('nut', 2, 2, 14, 10): 4}, 2, '6 of the 12 objects are crowds'),
-        ('brush_masks_marked_crowd', dict(use_crowds=True), {('nut', 2, 2, 14, 10): 4, NUT: 4}, 4, ''),
-        ('all_masks_marked_crowd', dict(use_crowds=True), {NUT: 4}, 2, ''),
-        ('rotation_attribute', {}, {('nut', 28, 4, 36, 44): 4}, 2, '6 rotated boxes'),
-        ('box_disagrees_with_outline', {}, {('nut', 10, 8, 40, 30): 4}, 2, '6 boxes disagree with their outlines'),
-        ('score_and_track_columns', dict(columns='boxes'), {('nut', 24, 18, 40, 30): 4}, 2, ''),
-        ('most_images_have_no_label_file', {}, {NUT: 2}, 2, '8 images have no label file, and are trained on as back'),
-        ('background_folder_dropped', {}, {NUT: 4}, 2, 'train   7 images'),
-        ('label_keeps_image_suffix', {}, {NUT: 4}, 1, ''),
-        ('swapped_corners', {}, {NUT: 4}, 1, '2 boxes have their corners reversed'),
-        ('names_with_a_blank_line', {}, {('cat', *NUT[1:]): 4, ('dog', 13, 10, 26, 19): 4}, 4, ''),
+        ('two_yolo_exports', {}, {NUT: 3, ('bolt', *NUT[1:]): 3}, 4),
+        ('brush_masks_marked_crowd', {}, {('nut', 2, 2, 14, 10): 4}, 2),
+        ('brush_masks_marked_crowd', dict(use_crowds=True), {('nut', 2, 2, 14, 10): 4, NUT: 4}, 4),
+        ('all_masks_marked_crowd', dict(use_crowds=True), {NUT: 4}, 2),
+        ('rotation_attribute', {}, {('nut', 28, 4, 36, 44): 4}, 2),
+        ('box_disagrees_with_outline', {}, {('nut', 10, 8, 40, 30): 4}, 2),
+        ('score_and_track_columns', dict(columns='boxes'), {('nut', 24, 18, 40, 30): 4}, 2),
+        ('most_images_have_no_label_file', {}, {NUT: 2}, 2),
+        ('background_folder_dropped', {}, {NUT: 4}, 2),
+        ('label_keeps_image_suffix', {}, {NUT: 4}, 1),
+        ('swapped_corners', {}, {NUT: 4}, 1),
+        ('names_with_a_blank_line', {}, {('cat', *NUT[1:]): 4, ('dog', 13, 10, 26, 19): 4}, 4),
     ],
 )
-def test_boxes(case, options, train, val, note):
-    assert note in str(init(case, **options))
-    assert boxes('train') == train and boxes('val').total() == val
+def test_boxes(case, options, train, val):
+    summary = str(init(case, **options))
+    assert boxes('train') == train
+    assert boxes('val').total() == val
+
+    notes = [line.removeprefix('Note: ') for line in summary.splitlines() if line.startswith('Note: ')]
+    label_notes = [note for note in notes if note[0].isdecimal()]  # those about labels start with a count
+    if case in NOTES and not options:
+        assert len(label_notes) == 1
+        assert label_notes[0].startswith(NOTES[case])
+    else:
+        assert label_notes == []
+
+
+def test_the_summary_names_each_file_that_gave_class_names():
+    assert 'a/data.yaml, b/data.yaml' in str(init('two_yolo_exports'))
+
+
+def test_a_background_folder_in_data_yaml_is_trained_on():
+    init('background_folder_dropped')
+    assert stems('train') == ['empty_0', 'empty_1', 'empty_2', 'train_0', 'train_1', 'train_2', 'train_3']
 
 
 @pytest.mark.parametrize(
@@ -80,7 +112,7 @@ def test_boxes(case, options, train, val, note):
         ('masks_number_the_objects', 'objects or classes.*--task instances'),
     ],
 )
-def test_what_is_open_is_asked(case, cause):
+def test_an_ambiguous_folder_stops_init_and_the_remedy_is_named(case, cause):
     with pytest.raises(plgvit_mm.UserError, match=cause):
         init(case)
 
@@ -96,7 +128,8 @@ def test_what_is_open_is_asked(case, cause):
 )
 def test_masks(case, options, wanted):
     init(case, **options)
-    assert pixels('train') == wanted and not plgvit_mm.check('my.py').errors
+    assert pixels('train') == wanted
+    assert not plgvit_mm.check('my.py').errors
 
 
 @pytest.mark.parametrize(
@@ -109,7 +142,8 @@ def test_masks(case, options, wanted):
 )
 def test_lists_decide(case, name, wanted):
     init(case)
-    assert {split: stems(split) for split in wanted} == {s: list(map(name.format, n)) for s, n in wanted.items()}
+    for split, numbers in wanted.items():
+        assert stems(split) == [name.format(number) for number in numbers]
 
 
 def test_a_list_that_cannot_be_used_stops_init_and_stray_files_do_not():
@@ -117,34 +151,43 @@ def test_a_list_that_cannot_be_used_stops_init_and_stray_files_do_not():
     Path('data/settings.json').write_text('{"theme": ')
     Path('data/ci.yaml').write_text('a: [')
     Path('data/valid.txt').write_text('gone.jpg\n')
-    assert 'valid.txt lists 1 images, of which 1 are missing' in stop(None)
+    assert 'valid.txt lists 1 images, of which 1 are missing' in error_of_init()
     assert init(lists=[]).found.images == dict(train=8, val=2)
 
 
 def test_another_machines_paths_are_followed():
     init('yaml_paths_of_another_machine')
-    assert (stems('train'), stems('val')) == ([f'day_{n}' for n in range(6)], [f'night_{n}' for n in range(4)])
+    assert stems('train') == [f'day_{n}' for n in range(6)]
+    assert stems('val') == [f'night_{n}' for n in range(4)]
 
 
 def test_copies_stay_on_one_side():
     init('augmented_copies_held_out')
-    train, val = ([stem.partition('_')[0] for stem in stems(split)] for split in ('train', 'val'))
-    assert (len(train), len(val)) == (24, 6) and not set(train) & set(val)
+    train_photos = [stem.partition('_')[0] for stem in stems('train')]
+    val_photos = [stem.partition('_')[0] for stem in stems('val')]
+    assert len(train_photos) == 24
+    assert len(val_photos) == 6
+    assert set(train_photos).isdisjoint(val_photos)
 
 
 @pytest.mark.parametrize('case', ['twelve_bit_images', 'float_tiffs'])
-def test_deep_images_are_stretched(case):
+def test_16_bit_and_float_images_are_stretched(case):
     init(case)
-    image = dataset_of('my.py', 'val').pipeline.transforms[0](items('val')[0])['img']
-    assert image.shape == (48, 64, 3) and image.min() < 3 and image.max() > 252 and 120 < image.mean() < 135
+    load_image = dataset_of('my.py', 'val').pipeline.transforms[0]
+    image = load_image(items('val')[0])['img']
+    assert image.shape == (48, 64, 3)
+    assert image.min() < 3
+    assert image.max() > 252
+    assert 120 < image.mean() < 135
     checked = plgvit_mm.check('my.py')
-    assert not checked.errors and not checked.warnings
+    assert not checked.errors
+    assert not checked.warnings
 
 
 def test_numbered_objects_become_instances():
     assert init('masks_number_the_objects', task='instances').plan.model == 'mask_rcnn'
-    found = boxes('train') + boxes('val')
-    assert found == {('object', 2 + 12 * k, 8, 10 + 12 * k, 40): 5 - k for k in range(5)}
+    all_boxes = boxes('train') + boxes('val')
+    assert all_boxes == {('object', 2 + 12 * k, 8, 10 + 12 * k, 40): 5 - k for k in range(5)}
 
 
 def test_jfif_is_jpeg():
@@ -153,6 +196,6 @@ def test_jfif_is_jpeg():
 
 
 @pytest.mark.parametrize('case, finding', [('box_disagrees_with_outline', 'disagree'), ('swapped_corners', 'reversed')])
-def test_check_repeats_the_doubt(case, finding):
+def test_check_repeats_the_notes_on_doubtful_boxes(case, finding):
     init(case)
     assert finding in ''.join(plgvit_mm.check('my.py').warnings)

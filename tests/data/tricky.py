@@ -7,7 +7,8 @@ import numpy as np
 import yaml
 from PIL import Image
 
-W, H = 64, 48
+W = 64
+H = 48
 CENTRE = '0 0.5 0.5 0.5 0.5\n'  # the box 16, 12, 48, 36
 
 
@@ -21,9 +22,10 @@ def _put(path, content):
         path.write_text(content, encoding='utf-8')
 
 
-def _noise(path, top=256, dtype=np.uint8, shape=(H, W, 3)):
+def _noise(path, limit=256, dtype=np.uint8, shape=(H, W, 3)):
+    """Return random pixels that differ from file to file, so that no two images count as copies."""
     seed = zlib.crc32('/'.join(path.parts[-2:]).encode())
-    return np.random.default_rng(seed).integers(0, top, shape).astype(dtype)
+    return np.random.default_rng(seed).integers(0, limit, shape).astype(dtype)
 
 
 def _photo(path):
@@ -50,11 +52,13 @@ def _yaml(folder, **keys):
 
 def _coco(folder, sub, count, objects, file=None):
     images = [dict(id=n + 1, file_name=f'{sub}_{n}.jpg', width=W, height=H) for n in range(count)]
+    annotations = []
     for image in images:
         _photo(folder / sub / image['file_name'])
-    entries = [{'image_id': i['id'], 'category_id': 1, 'iscrowd': 0, **item} for i in images for item in objects]
-    entries = [dict(entry, id=n) for n, entry in enumerate(entries, 1)]
-    content = dict(images=images, annotations=entries, categories=[dict(id=1, name='nut')])
+        for item in objects:
+            defaults = dict(id=len(annotations) + 1, image_id=image['id'], category_id=1, iscrowd=0)
+            annotations.append(defaults | item)
+    content = dict(images=images, annotations=annotations, categories=[dict(id=1, name='nut')])
     _put(folder / (file or f'annotations/instances_{sub}.json'), json.dumps(content))
 
 
@@ -63,15 +67,15 @@ def _coco_splits(folder, objects):
     _coco(folder, 'val', 2, objects)
 
 
-def _runs(mask):
+def _rle(mask):
     flat = mask.ravel('F')
-    return dict(size=[H, W], counts=np.diff([0, *np.flatnonzero(np.diff(flat)) + 1, flat.size]).tolist())
+    edges = np.flatnonzero(np.diff(flat)) + 1
+    return dict(size=[H, W], counts=np.diff([0, *edges, flat.size]).tolist())
 
 
 def _xml(box=(17, 13, 48, 36)):
-    corners = ''.join(
-        f'<{key}>{value}</{key}>' for key, value in zip(('xmin', 'ymin', 'xmax', 'ymax'), box, strict=True)
-    )
+    x1, y1, x2, y2 = box
+    corners = f'<xmin>{x1}</xmin><ymin>{y1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax>'
     size = f'<size><width>{W}</width><height>{H}</height></size>'
     return f'<annotation>{size}<object><name>nut</name><bndbox>{corners}</bndbox></object></annotation>'
 
@@ -85,7 +89,7 @@ def _masks(folder, mask_of, names=()):
         _put(folder / 'classes.txt', '\n'.join(names))
 
 
-# The wrong pictures become the training images
+# Folders in which the wrong images could be taken for the training images
 
 
 def overlays_beside_masks(folder):
@@ -111,7 +115,7 @@ def masks_taken_for_coco_images(folder):
         _put(folder / f'masks/images_{n}.png', _mask(255, n))
 
 
-# Labels get the wrong class, place or weight
+# Labels that could get the wrong class, position or weight
 
 
 def two_yolo_exports(folder):
@@ -123,14 +127,14 @@ def two_yolo_exports(folder):
 
 
 def brush_masks_marked_crowd(folder):
-    """Each image has a polygon, and a painted object exported as run lengths with iscrowd 1."""
-    painted = dict(bbox=[16, 12, 32, 24], iscrowd=1, segmentation=_runs(_mask()))
+    """Each image has a polygon, and a painted object exported as an RLE with iscrowd 1."""
+    painted = dict(bbox=[16, 12, 32, 24], iscrowd=1, segmentation=_rle(_mask()))
     _coco_splits(folder, [painted, dict(bbox=[2, 2, 12, 8], segmentation=[[2, 2, 14, 2, 8, 10]])])
 
 
 def all_masks_marked_crowd(folder):
     """Every object is painted, and so has iscrowd 1."""
-    _coco_splits(folder, [dict(bbox=[16, 12, 32, 24], iscrowd=1, segmentation=_runs(_mask()))])
+    _coco_splits(folder, [dict(bbox=[16, 12, 32, 24], iscrowd=1, segmentation=_rle(_mask()))])
 
 
 def rotation_attribute(folder):
@@ -144,11 +148,15 @@ def box_disagrees_with_outline(folder):
 
 
 def palettes_differ(folder):
-    """Masks that look alike, white on black, but half list white first in their palette."""
+    """Masks that are all white on black, but half of them have white first in their palette."""
 
     def mask_of(n):
-        image = Image.fromarray(_mask() if n % 2 else 1 - _mask())
-        image.putpalette([0, 0, 0, 255, 255, 255] if n % 2 else [255, 255, 255, 0, 0, 0])
+        if n % 2:
+            image = Image.fromarray(_mask())
+            image.putpalette([0, 0, 0, 255, 255, 255])
+        else:
+            image = Image.fromarray(1 - _mask())
+            image.putpalette([255, 255, 255, 0, 0, 0])
         return image
 
     _masks(folder, mask_of)
@@ -192,7 +200,7 @@ def most_images_have_no_label_file(folder):
         _photo(folder / f'images/train/later_{n}.jpg')
 
 
-# The user's split is replaced, or leaks
+# Splits that could be replaced, or could leak
 
 
 def lists_inside_train_folder(folder):
@@ -238,7 +246,7 @@ def augmented_copies_held_out(folder):
     _yaml(folder, train='../train/images')
 
 
-# A classifier of folder names
+# Segmentation datasets that could be taken for class folders
 
 
 def street_scene_layout(folder):
@@ -256,7 +264,7 @@ def jpeg_masks(folder):
         _put(folder / f'Mask/p{n}.jpg', _mask(255, n))
 
 
-# Ordinary files refused, or dropped with a misleading word
+# Ordinary files that could be refused or dropped
 
 
 def names_in_classes_csv(folder):
@@ -284,7 +292,7 @@ def swapped_corners(folder):
 
 
 def float_tiffs(folder):
-    """Sound float32 TIFFs."""
+    """Valid float32 TIFFs."""
     for n in range(5):
         path = folder / f'images/p{n}.tif'
         _put(path, _noise(path, 4096, np.float32, (H, W)) / 4096)
@@ -319,7 +327,7 @@ def masks_number_the_objects(folder):
 
 
 def jfif_photos(folder):
-    """A folder a class, in which half of the JPEGs end in .jfif."""
+    """One folder for each class, in which half of the JPEGs end in .jfif."""
     for name in ('cat', 'bird'):
         (folder / name).mkdir(parents=True)
         for n in range(8):

@@ -1,3 +1,5 @@
+"""`check` finds the faults in a dataset, and the fatal ones stop training too."""
+
 import json
 import re
 import shutil
@@ -25,6 +27,7 @@ def as_in_a_run():
 
 
 def report(capsys, status, *args):
+    """Run check on my.py, assert its exit status, and return what it printed."""
     capsys.readouterr()
     assert plgvit('check', 'my.py', *args) == status
     return capsys.readouterr().out
@@ -37,10 +40,11 @@ def edit_json(path, change):
 
 
 def truncate(path):
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) * 2 // 3])
 
 
-def turn(path):
+def add_exif_rotation(path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(path).save(path, exif=exif)
@@ -49,7 +53,9 @@ def turn(path):
 def test_it_counts_the_classes_and_draws_samples(capsys):
     initialised('voc')
     output = report(capsys, 0, '--out-dir', 'seen')
-    assert all(re.search(rf'{name} +4 +2\n', output) for name in CLASSES) and '0 error(s), 0 warning(s)' in output
+    for name in CLASSES:
+        assert re.search(rf'{name} +4 +2\n', output)
+    assert '0 error(s), 0 warning(s)' in output
     assert np.asarray(Image.open('seen/samples.jpg')).std() > 10
 
 
@@ -60,14 +66,15 @@ def test_it_counts_the_classes_and_draws_samples(capsys):
         (lambda path: path.write_bytes(b''), 'cannot be read'),
         (truncate, 'truncated'),
         (lambda path: Image.open(path).resize((50, 50)).save(path), 'the image is 50×50, and its labels are for 96×64'),
-        (turn, 'EXIF'),
+        (add_exif_rotation, 'EXIF'),
         (lambda path: shutil.copy('data/val/7.jpg', path), 'Images in both train and val'),
     ],
 )
 def test_a_bad_image_is_found(capsys, spoil, finding):
     spoil(initialised('coco') / 'train/2.jpg')
     output = report(capsys, 1)
-    assert finding in output and 'train/2.jpg' in output
+    assert finding in output
+    assert 'train/2.jpg' in output
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,8 @@ def test_a_bad_image_is_found(capsys, spoil, finding):
 def test_a_bad_box_is_found(capsys, box, status, finding):
     edit_json(initialised('coco') / 'annotations/train.json', lambda labels: labels['annotations'][0].update(bbox=box))
     output = report(capsys, status)
-    assert finding in output and 'train/0.jpg' in output
+    assert finding in output
+    assert 'train/0.jpg' in output
 
 
 def test_a_stray_mask_value_stops_check_and_training(capsys):
@@ -121,18 +129,20 @@ def test_a_misspelt_class_stops_training_and_both_sets_are_listed(capsys, stock)
     else:
         put(Path('my.py'), Path('my.py').read_text().replace("'dog'", "'Dog'"))
     message = refusal(capsys, 'train', 'my.py')
-    assert "'cat', 'dog', 'eel'" in message and "'cat', 'Dog', 'eel'" in message
+    assert "'cat', 'dog', 'eel'" in message
+    assert "'cat', 'Dog', 'eel'" in message
 
 
 @pytest.mark.parametrize('stock', [False, True])
-def test_perfect_predictions_score_one_though_validation_numbers_its_classes_otherwise(stock, as_in_a_run):
+def test_perfect_predictions_score_one_when_validation_has_other_category_ids(stock, as_in_a_run):
     def renumber(labels):
         for entry in labels['categories']:
             entry['id'] = 4 - entry['id']
         labels['categories'].reverse()
         for entry in labels['annotations']:
             entry['category_id'] = 4 - entry['category_id']
-            entry['id'] += stock  # CocoMetric, through pycocotools, never matches an annotation whose id is 0
+            if stock:  # CocoMetric, through pycocotools, never matches an annotation whose id is 0
+                entry['id'] += 1
 
     edit_json(initialised('coco') / 'annotations/val.json', renumber)
     if stock:
@@ -143,7 +153,9 @@ def test_perfect_predictions_score_one_though_validation_numbers_its_classes_oth
     evaluator.dataset_meta = dataset.metainfo
     for index in range(len(dataset)):
         sample = dataset[index]['data_samples']
-        labels, boxes = map(torch.tensor, zip(*folders.objects(int(Path(sample.img_path).stem)), strict=True))
+        objects = folders.objects(int(Path(sample.img_path).stem))
+        labels = torch.tensor([label for label, _ in objects])
+        boxes = torch.tensor([box for _, box in objects])
         sample.pred_instances = InstanceData(bboxes=boxes.float(), labels=labels, scores=torch.ones(2))
         evaluator.process([sample])
     assert evaluator.evaluate(len(dataset))['coco/bbox_mAP'] == pytest.approx(1)
