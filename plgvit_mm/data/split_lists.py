@@ -57,11 +57,12 @@ def find_split_lists(tree: Tree, layout: Layout, labelled: Collection[Path]) -> 
         usable = {}
         for path in paths:
             lines = _without_header(path, lines_of[path])
-            if not any(lines.values()):
-                is_unrelated = not named and not _names_only_a_split(path)
-                if not lines or is_unrelated:
-                    continue
-                if split == 'test' and _all_exist(lines, read_image_list(path, all_images, tail)):
+            matches_nothing = not any(lines.values())
+            if not lines or (matches_nothing and not named and not _names_only_a_split(path)):
+                continue  # an empty file, or probably no list at all
+            if not all(lines.values()):
+                among_all_images = read_image_list(path, all_images, tail)
+                if split == 'test' and matches_nothing and all(among_all_images[line] for line in lines):
                     continue  # a test split whose labels are not published
             _report_missing(tree, layout, path, lines)
             usable[path] = frozenset(image for image in lines.values() if image)
@@ -134,10 +135,6 @@ def _without_header(path: Path, lines: _Lines) -> _Lines:
     if path.suffix.lower() == '.csv' and rows and rows[0][1] is None:
         return dict(rows[1:])
     return lines
-
-
-def _all_exist(lines: _Lines, among_all_images: _Lines) -> bool:
-    return all(among_all_images[line] for line in lines)
 
 
 def _report_missing(tree: Tree, layout: Layout, path: Path, lines: _Lines) -> None:
