@@ -12,7 +12,7 @@ export MALLOC_TRIM_THRESHOLD_ := 2000000000
 ON_BOTH_STACKS := tests/compat tests/models tests/ops tests/engine tests/released tests/test_checkpoints.py \
 	tests/configs/test_heads.py tests/cli tests/own/test_infer.py
 
-.PHONY: install demo test test-slow test-wheel test-compiled lint
+.PHONY: install demo test test-slow test-gpu test-wheel test-compiled lint
 
 install: $(READY)
 
@@ -24,6 +24,14 @@ test: $(READY)
 
 test-slow: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) -m slow --dist worksteal
+
+# `make test-gpu BIN=FOLDER` uses the environment whose python is in that folder, and installs nothing.
+ifneq ($(origin BIN),command line)
+test-gpu: $(READY)
+endif
+test-gpu:
+	$(BIN)/python -m tests.cuda.prepare_gpu
+	$(BIN)/python -m pytest -q -m slow -rs --durations 5 tests/cuda/device
 
 test-wheel: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -m wheel

@@ -1,29 +1,40 @@
 """The README's commands, as a user types them."""
 
+import math
 import sys
 
 import pytest
 
+from ..cuda import headline
 from ..helpers import ROOT, log_of, metrics_of, scalars_of, shell
 
 pytestmark = pytest.mark.slow
 
 
-def test_mask_rcnn_trains_resumes_and_scores_on_real_photos(samples):
-    config, data = ROOT / 'configs/mask_rcnn_plgvit_t_3x.py', ['--data-root', samples / 'coco_tiny']
-    options = ['total_batch_size=2', 'train_dataloader.dataset.indices=2', 'val_dataloader.dataset.indices=2']
-    few = ['model.train_cfg.rcnn.sampler.num=32', 'model.test_cfg.rpn.max_per_img=30']
-    few += [f'{split}_dataloader.dataset.pipeline.1.scale=(448,256)' for split in ('val', 'test')]
-    train = [ROOT / 'tools/dist_train.sh', config, 2, *data, '--work-dir', 'out', '--cfg-options', *options, *few]
-    shell(*train, 'train_cfg.max_epochs=1')
-    assert {'coco/bbox_mAP', 'coco/segm_mAP'} <= set(scalars_of('out')[-1])
-    shell(*train, 'train_cfg.max_epochs=2', '--resume')
+def test_mask_rcnn_trains_validates_resumes_and_tests_on_two_cpu_ranks(samples):
+    data = ['--data-root', samples / 'coco_tiny']
+    options = ['--cfg-options', *headline.SHORT_RUN, *headline.LESS_WORK]
+    train = [ROOT / 'tools/dist_train.sh', headline.CONFIG, 2, '--amp', *data, '--work-dir', 'out', *options]
+    no_gpu = dict(CUDA_VISIBLE_DEVICES='')
+
+    shell(*train, 'train_cfg.max_epochs=1', **no_gpu)
+    assert 'Precision: bfloat16, mixed' in log_of('out')
+    assert 'coco/bbox_mAP' in scalars_of('out')[-1]
+    assert 'coco/segm_mAP' in scalars_of('out')[-1]
+
+    shell(*train, 'train_cfg.max_epochs=2', '--resume', **no_gpu)
     assert 'resumed epoch: 1, iter: 1' in log_of('out')
-    two = ['--cfg-options', 'test_dataloader.dataset.indices=2', *few]
-    shell(sys.executable, ROOT / 'tools/test.py', config, 'out/epoch_2.pth', *data, '--work-dir', 'scored', *two)
-    assert metrics_of('scored') and metrics_of('scored').items() <= scalars_of('out')[-1].items()
+    losses = [line['loss'] for line in scalars_of('out') if 'loss' in line]
+    assert len(losses) == 2
+    assert math.isfinite(sum(losses))
+
+    test = [sys.executable, ROOT / 'tools/test.py', headline.CONFIG, 'out/epoch_2.pth', *data, '--work-dir', 'scored']
+    shell(*test, *options, **no_gpu)
+    assert 'coco/segm_mAP' in metrics_of('scored')
+    assert metrics_of('scored').items() <= scalars_of('out')[-1].items()
 
 
 def test_an_error_on_every_rank_shows_once_and_without_a_traceback():
     output = shell(ROOT / 'tools/dist_train.sh', 'mask_rcnn_plgvit_t_3x', 3, status=1)
-    assert 'cannot be split evenly over 3 ranks' in output and 'Traceback' not in output
+    assert 'cannot be split evenly over 3 ranks' in output
+    assert 'Traceback' not in output
