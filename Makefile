@@ -9,7 +9,7 @@ export MALLOC_MMAP_THRESHOLD_ := 1000000000
 export MALLOC_TRIM_THRESHOLD_ := 2000000000
 
 # The tests whose outcome can depend on the release of PyTorch or on mmcv's extension.
-ON_BOTH_STACKS := tests/compat tests/models tests/ops tests/engine tests/released tests/test_checkpoints.py \
+ON_BOTH_STACKS := tests/compat tests/models tests/ops tests/engine tests/stored tests/test_checkpoints.py \
 	tests/configs/test_heads.py tests/cli tests/own/test_infer.py
 
 .PHONY: install demo test test-slow test-gpu test-wheel test-compiled lint

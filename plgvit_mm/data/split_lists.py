@@ -60,9 +60,9 @@ def find_split_lists(tree: Tree, layout: Layout, labelled: Collection[Path]) -> 
             matches_nothing = not any(lines.values())
             if not lines or (matches_nothing and not named and not _names_only_a_split(path)):
                 continue  # an empty file, or probably no list at all
-            if not all(lines.values()):
+            if split == 'test' and matches_nothing:
                 among_all_images = read_image_list(path, all_images, tail)
-                if split == 'test' and matches_nothing and all(among_all_images[line] for line in lines):
+                if all(among_all_images[line] for line in lines):
                     continue  # a test split whose labels are not published
             _report_missing(tree, layout, path, lines)
             usable[path] = frozenset(image for image in lines.values() if image)

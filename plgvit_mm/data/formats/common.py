@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from lxml import etree
 
@@ -13,7 +13,7 @@ from ..outlines import Patch
 from ..tree import peek
 
 T = TypeVar('T')
-XmlElement = etree._Element
+XmlElement: TypeAlias = etree._Element
 
 
 def read_xml(path: Path) -> XmlElement:
