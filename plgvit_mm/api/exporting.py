@@ -68,15 +68,16 @@ def export(
     if backbone and reduced:
         raise UserError('--precision is for a whole model, whose score shows what it costs.')
     cfg, saved = config_and_checkpoint(checkpoint, config, options, data_root)
-    predictor = Predictor(cfg, os.fspath(checkpoint), 'cpu', saved)
+    backend = Predictor(cfg, os.fspath(checkpoint), 'cpu', saved)
     if target.suffix == '.safetensors':
-        write_safetensors(predictor.model.backbone.state_dict(), target)
+        write_safetensors(backend.model.backbone.state_dict(), target)
         return Exported(target, [])
-    photo = read_image(Path(image), predictor.meta['value_range']) if image else None
+    photo = read_image(Path(image), backend.meta['value_range']) if image else None
     with needs_extra('export'):
-        from ..inference.onnx_export import export_onnx
-        from ..inference.onnx_precision import export_reduced
-    settings = shape and (shape[0], shape[1]), photo, batch, tracer
+        from ..exporting.onnx_file import OnnxOptions, export_onnx
+        from ..exporting.precision import export_reduced
+    fixed_shape = (shape[0], shape[1]) if shape else None
+    onnx_options = OnnxOptions(backbone, fixed_shape, check_image=photo, batched=batch, tracer=tracer)
     if reduced:
-        return Exported(target, list(export_reduced(predictor, target, precision, *settings)))
-    return Exported(target, list(export_onnx(predictor, target, backbone, *settings)))
+        return Exported(target, export_reduced(backend, target, precision, onnx_options))
+    return Exported(target, export_onnx(backend, target, onnx_options))

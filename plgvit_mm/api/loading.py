@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, needs_extra
+from ..errors import UserError
+from ..inference.backends import is_exported, open_exported
 from ..inference.model import Model
 
 File = str | os.PathLike[str]
@@ -13,10 +13,6 @@ File = str | os.PathLike[str]
 
 def name_of(file: File | None) -> str | None:
     return os.fspath(file) if file else None
-
-
-def is_onnx(checkpoint: File) -> bool:
-    return Path(checkpoint).suffix.lower() == '.onnx'
 
 
 def config_and_checkpoint(
@@ -30,7 +26,7 @@ def config_and_checkpoint(
     root = name_of(data_root)
     cfg = config and load_config(os.fspath(config), options, root)
     name = os.fspath(checkpoint)
-    saved = dict(meta=load(name).meta) if is_onnx(name) else read_model_checkpoint(name)
+    saved = dict(meta=open_exported(name).meta) if is_exported(name) else read_model_checkpoint(name)
     return cfg or with_options(config_in(saved, name), options, root), saved
 
 
@@ -52,18 +48,16 @@ def load(
         amp: Compute in float16 on a GPU, or in bfloat16 on a CPU.
         options: Config keys to change, as ``--cfg-options`` takes them.
     """
-    if is_onnx(checkpoint):
+    if is_exported(checkpoint):
         if config or options or amp:
             raise UserError(f'{checkpoint}: an ONNX file fixes its own settings and precision. Give it alone.')
-        with needs_extra('export'):
-            from ..inference.onnx_predictor import OnnxPredictor
-        return Model(OnnxPredictor(Path(checkpoint), device))
+        return Model(open_exported(checkpoint, device))
     from ..inference.predictor import Predictor
     from ..ops.precision import warn_of_slow_amp
 
     cfg, saved = config_and_checkpoint(checkpoint, config, options)
-    predictor = Predictor(cfg, os.fspath(checkpoint), device, saved)
-    predictor.amp = amp
+    backend = Predictor(cfg, os.fspath(checkpoint), device, saved)
+    backend.amp = amp
     if amp:
-        warn_of_slow_amp(next(predictor.model.parameters()).device)
-    return Model(predictor)
+        warn_of_slow_amp(backend.device)
+    return Model(backend)

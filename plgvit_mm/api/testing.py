@@ -7,8 +7,11 @@ from typing import Any
 
 from ..engine import running, testing
 from ..engine.config import set_work_dir
-from ..inference.scoring import for_exported
-from .loading import File, config_and_checkpoint, is_onnx, name_of
+from ..inference.backends import is_exported
+from ..inference.scoring import use_exported_model
+from ..inference.tta import check_can_use_tta
+from ..tasks import task_for
+from .loading import File, config_and_checkpoint, name_of
 
 
 def test(
@@ -45,11 +48,13 @@ def test(
         testing.set_pictures(cfg, show, name_of(show_dir), wait_time)
     if out:
         testing.set_output(cfg, os.fspath(out))
-    if is_onnx(checkpoint):
-        for_exported(cfg, Path(checkpoint), tile, tta, device)
-        return running.test(cfg, 'cpu')  # only ONNX Runtime uses the device
     if tta:
+        if is_exported(checkpoint):
+            check_can_use_tta(task_for(cfg))  # upstream's tta_model can wrap only a PyTorch model
         testing.set_tta(cfg)
+    if is_exported(checkpoint):
+        use_exported_model(cfg, Path(checkpoint), device)
+        return running.test(cfg, 'cpu')  # only the exported model's runtime uses the device
     return running.test(cfg, device)
 
 

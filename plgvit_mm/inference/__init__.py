@@ -1,1 +1,1 @@
-"""Predicting on images, tiles and videos, through PyTorch or ONNX Runtime, and exporting a model for the latter."""
+"""Predicting on images, tiles and videos, with a checkpoint or with an exported model."""

@@ -1,9 +1,10 @@
-"""What :func:`plgvit_mm.load` returns."""
+"""The model that :func:`plgvit_mm.load` returns."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,86 +12,137 @@ from PIL import Image
 from ..data.images import as_bgr, read_image
 from ..errors import UserError
 from ..evaluation.matching import DEFAULT_THRESHOLD
-from ..tasks.base import Result, Task
+from ..tasks.result import Result
+from .backends.base import Backend
+from .tiling import check_can_use_tiles, predict_by_tiles
+from .tta import check_can_use_tta, predict_with_tta
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
-BATCH = 8  # images at a time
-_BATCH_PIXELS = 2**25  # of the inputs in one batch
+
+# A batch is full when it reaches either limit.
+_MAX_BATCH_IMAGES = 8
+_MAX_BATCH_BYTES = 2**25
+
+_MIN_TILE_SIDE = 32
+_MAX_TILE_SIDE = 16384
 
 
-class Backend(Protocol):
-    kind: Task
-    meta: dict[str, Any]
-
-    def results(self, images: Sequence[np.ndarray], threshold: float, zoom: float = 1.0) -> list[Result]: ...
+def _is_one_image(images: object) -> bool:
+    """Return whether the argument of ``predict`` is one image. An array with four axes is a batch."""
+    if isinstance(images, (str, os.PathLike, Image.Image)):
+        return True
+    return getattr(images, 'ndim', 4) != 4
 
 
 class Model:
     """A trained detector, segmenter or classifier.
 
+    Example:
+        >>> model = plgvit_mm.load('plgvit_mm::nano-detector')
+        >>> model.predict('photo.jpg').save('objects.jpg')
+
     Attributes:
-        task: ``'detection'``, ``'segmentation'`` or ``'classification'``.
+        task: ``'detection'``, ``'instances'``, ``'segmentation'`` or ``'classification'``.
         classes: The name of each label.
-        threshold: The lowest score of a detection: the one that validation chose, or else 0.3.
-        tile: The side of the tiles that it was trained on, or ``None``.
+        threshold: The lowest score of a detection. It is the one that validation chose, or else 0.3.
+        tile: The side of the tiles that the model was trained on, or ``None``.
+        backend: The runtime that holds the model.
     """
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.task, self.classes = backend, backend.kind.name, list(backend.meta['classes'])
+        self.backend = backend
+        self.task: str = backend.kind.name
+        self.classes = backend.classes
         self.threshold: float = backend.meta.get('score_thr') or DEFAULT_THRESHOLD
         self.tile: int | None = backend.meta.get('tile_size')
 
     def __repr__(self) -> str:
-        return f'<plgvit_mm.Model for {self.task}, of {len(self.classes)} classes>'
+        return f'<plgvit_mm.Model for {self.task}, with {len(self.classes)} classes>'
 
     @property
     def meta(self) -> Mapping[str, Any]:
+        """What the model's file says about its training data."""
         return self.backend.meta
 
     def read(self, source: Source, rgb: bool = False) -> np.ndarray:
-        """An input as bytes in BGR order, scaled as the training images were."""
+        """Convert an input to the image that the model gets.
+
+        Args:
+            source: A path, a PIL image or an array.
+            rgb: Whether an array is in RGB order.
+
+        Returns:
+            An 8-bit BGR image. An input with more bits is scaled as the training images were.
+        """
+        value_range = self.meta.get('value_range')
         if isinstance(source, (str, os.PathLike)):
-            return read_image(Path(source), self.meta.get('value_range'))
-        return as_bgr(source, rgb, self.meta.get('value_range'))
+            return read_image(Path(source), value_range)
+        return as_bgr(source, rgb, value_range)
+
+    def check_options(self, threshold: float | None = None, tile: int | None = None, tta: bool = False) -> None:
+        """Raise a ``UserError`` if :meth:`predict` cannot use these options with this model."""
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise UserError(f'The score threshold must be from 0 to 1, not {threshold}.')
+        if tile:
+            if not isinstance(tile, int) or not _MIN_TILE_SIDE <= tile <= _MAX_TILE_SIDE:
+                raise UserError(
+                    f"A tile's side must be from {_MIN_TILE_SIDE} to {_MAX_TILE_SIDE} pixels, "
+                    f'or 0 for no tiles, not {tile!r}.'
+                )
+            check_can_use_tiles(self.backend.kind)
+        if tta:
+            check_can_use_tta(self.backend.kind)
 
     def predict(
         self,
-        images: Any,
+        images: Source | Iterable[Source],
         *,
         threshold: float | None = None,
         tile: int | None = None,
         tta: bool = False,
         rgb: bool = False,
     ) -> Any:
-        """A result for one image, or a list of results for several.
+        """Predict on one image, or on several.
 
         Args:
-            images: Paths, PIL images or arrays: ``(H, W)``, ``(H, W, 3)`` or ``(H, W, 4)``.
-            threshold: In place of :attr:`threshold`.
-            tile: In place of :attr:`tile`. With 0, each image goes through the model whole.
-            tta: Merge a detector's results for mirrored and scaled views.
+            images: A path, a PIL image or an array, or a list of them. An array has the shape ``(H, W)``,
+                ``(H, W, 3)`` or ``(H, W, 4)``.
+            threshold: The lowest score of a detection. By default, :attr:`threshold`.
+            tile: The side of the tiles to cut each image into, or 0 for no tiles. By default, :attr:`tile`.
+            tta: Whether to merge a detector's results for mirrored and scaled copies of each image.
             rgb: Whether arrays are in RGB order. By default they are BGR, as OpenCV reads them.
+
+        Returns:
+            A ``Detections``, ``Segmentation`` or ``Classification`` for one image, or a list of them for several.
         """
-        threshold, tile = self.threshold if threshold is None else threshold, self.tile if tile is None else tile
-        if not 0 <= threshold <= 1:
-            raise UserError(f'The score threshold must be from 0 to 1, not {threshold}.')
-        if tile and not (isinstance(tile, int) and 32 <= tile <= 16384):
-            raise UserError(f"A tile's side must be from 32 to 16384 pixels, or 0 for none, not {tile!r}.")
-        single = isinstance(images, (str, os.PathLike, Image.Image)) or getattr(images, 'ndim', 4) != 4
-        sources, results, batch = [images] if single else list(images), [], []
-        for count, source in enumerate(sources, 1):
-            batch.append(self.read(source, rgb))
-            if len(batch) == BATCH or count == len(sources) or sum(image.size for image in batch) > _BATCH_PIXELS:
-                results += self._results(batch, threshold, tile, tta)
-                batch = []
+        if threshold is None:
+            threshold = self.threshold
+        if tile is None:
+            tile = self.tile
+        self.check_options(threshold, tile, tta)
+
+        is_one_image = _is_one_image(images)
+        sources: list[Any] = [images] if is_one_image else list(images)  # type: ignore[arg-type]
+        results = []
+        for batch in self._read_in_batches(sources, rgb):
+            results += self._predict_batch(batch, threshold, tile, tta)
         for source, result in zip(sources, results, strict=True):
-            result.path = Path(source) if isinstance(source, (str, os.PathLike)) else None
-        return results[0] if single else results
+            if isinstance(source, (str, os.PathLike)):
+                result.path = Path(source)
+        return results[0] if is_one_image else results
 
-    def _results(self, images: Sequence[np.ndarray], threshold: float, tile: int | None, tta: bool) -> list[Result]:
-        kind, plain = self.backend.kind, self.backend.results
+    def _read_in_batches(self, sources: Sequence[Source], rgb: bool) -> Iterable[list[np.ndarray]]:
+        batch = []
+        for source in sources:
+            batch.append(self.read(source, rgb))
+            if len(batch) == _MAX_BATCH_IMAGES or sum(image.size for image in batch) > _MAX_BATCH_BYTES:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
 
-        def whole(views: Sequence[np.ndarray], threshold: float) -> list[Result]:
-            return [kind.augmented(plain, view, threshold) for view in views] if tta else plain(views, threshold)
-
-        return [kind.tiled(whole, image, tile, threshold) for image in images] if tile else whole(images, threshold)
+    def _predict_batch(self, images: list[np.ndarray], threshold: float, tile: int | None, tta: bool) -> list[Result]:
+        predict = partial(predict_with_tta, self.backend.predict) if tta else self.backend.predict
+        if not tile:
+            return list(predict(images, threshold))
+        return [predict_by_tiles(self.backend.kind, predict, image, tile, threshold) for image in images]

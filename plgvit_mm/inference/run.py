@@ -1,158 +1,248 @@
-"""Running over the inputs. Each result is written as it comes, so a bad file or an interruption loses no other."""
+"""Runs ``plgvit infer`` over its inputs.
+
+Each result is written as soon as it is ready, so a bad file or an interruption loses no other result.
+"""
 
 import csv
 import itertools
 import json
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TextIO
 
 import numpy as np
 from tqdm import tqdm
 
 from ..data.images import write_image
 from ..errors import UserError, blame
-from ..tasks.base import Result
+from ..tasks.detection import Detections
+from ..tasks.result import Result
+from .backends.base import Backend
 from .inputs import COUNTS, RESULTS
 from .labels import LabelFolder
-from .model import Backend, Model
-from .video import VIDEO_SUFFIXES, Recorder, Video
+from .model import Model
+from .video import VIDEO_SUFFIXES, VideoReader, VideoWriter
 
-T = TypeVar('T')
-_BATCH = 4
-_LARGE = 2**24  # values in an image. Larger ones go one at a time, to bound the memory.
+# A batch is full when it reaches either limit. So large images go one at a time, which bounds the memory.
+_MAX_BATCH_IMAGES = 4
+_MAX_BATCH_BYTES = 2**24
+_READ_AHEAD = 2  # images
 
 
 def as_text(name: object) -> str:
-    """A spreadsheet would run a cell that starts as a formula does."""
-    return f"'{name}" if str(name).startswith(('=', '+', '-', '@', '\t', '\r')) else str(name)
+    """Return a name for a CSV cell. If a spreadsheet would run it as a formula, it gets a leading apostrophe."""
+    text = str(name)
+    if text.startswith(('=', '+', '-', '@', '\t', '\r')):
+        return f"'{text}"
+    return text
 
 
-def _ahead(pool: ThreadPoolExecutor, work: Callable[[Any], T], items: Iterable[Any]) -> Iterator[Future[T]]:
-    """Each item's future, with the next two already under way."""
-    waiting: deque[Future[T]] = deque()
-    for item in items:
-        waiting.append(pool.submit(work, item))
-        if len(waiting) > 2:
-            yield waiting.popleft()
-    yield from waiting
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+@dataclass
+class _ImageFile:
+    """One input image on its way through reading, predicting and writing. If reading fails, it has only an error."""
+
+    path: Path
+    output_name: Path
+    image: np.ndarray | None = None
+    error: UserError | None = None
+    result: Result | None = None
+
+
+def _in_batches(files: Iterable[_ImageFile]) -> Iterator[list[_ImageFile]]:
+    batch = []
+    batch_bytes = 0
+    for file in files:
+        batch.append(file)
+        if file.image is not None:
+            batch_bytes += file.image.size
+        if len(batch) == _MAX_BATCH_IMAGES or batch_bytes >= _MAX_BATCH_BYTES:
+            yield batch
+            batch = []
+            batch_bytes = 0
+    if batch:
+        yield batch
+
+
+class _RecordWriter:
+    """Writes a line of JSON and a row of counts for each image or frame, and remembers the inputs that failed."""
+
+    def __init__(self, results_file: TextIO, counts_file: TextIO, classes: Sequence[str]) -> None:
+        self.failed: list[Path] = []
+        self._results_file = results_file
+        self._counts = csv.writer(counts_file)
+        self._counts.writerow(['file', 'frame', *[as_text(name) for name in classes]])
+
+    def add(self, path: Path, result: Result, saved_files: dict[str, str], frame: int | None = None) -> None:
+        record: dict[str, object] = dict(file=str(path))
+        if frame is not None:
+            record['frame'] = frame
+        record.update(saved_files)
+        record.update(result.to_dict())
+        print(json.dumps(record), file=self._results_file)
+        self._counts.writerow([as_text(path), frame, *result.count_by_label().tolist()])
+
+    def add_error(self, path: Path, error: UserError) -> None:
+        self.failed.append(path)
+        tqdm.write(str(error), sys.stderr)
+        print(json.dumps(dict(file=str(path), error=str(error))), file=self._results_file)
 
 
 class InferenceRun:
-    """Images are decoded and drawn on another thread, beside the model. ``options`` go to :meth:`Model.predict`."""
+    """Predicts on files and saves the results. Other threads decode and draw images while the model runs.
+
+    Args:
+        backend: The model.
+        out_dir: The folder for the results.
+        threshold: The lowest score of a detection. By default, the model's own.
+        pictures: Whether to draw each result.
+        save: A label format in which to save the detections too.
+        tile: As in :meth:`Model.predict`.
+        tta: As in :meth:`Model.predict`.
+    """
 
     def __init__(
         self,
-        predictor: Backend,
+        backend: Backend,
         out_dir: Path,
         threshold: float | None,
         pictures: bool = True,
         save: str | None = None,
-        **options: Any,
+        tile: int | None = None,
+        tta: bool = False,
     ) -> None:
-        self.predictor, self.out_dir, self.threshold, self.pictures = predictor, out_dir, threshold, pictures
-        self.model, self.options = Model(predictor), options
-        self.labels = save and LabelFolder(save, out_dir / 'labelled', predictor.kind, self.model.classes)
-        self.model.predict([], threshold=threshold, **options)  # which checks them
-        self.failed: list[Path] = []
-
-    def _predict(self, subject: object, images: Sequence[np.ndarray]) -> list[Result]:
-        with blame(subject):
-            return self.model.predict(images, threshold=self.threshold, **self.options)
-
-    def _save(self, kind: str, name: str, image: np.ndarray | None) -> dict[str, str]:
-        if image is None:
-            return {}
-        try:
-            write_image(self.out_dir / f'{kind}s' / name, image)
-        except UserError as error:  # no fault of this input, and the next would fare no better
-            raise OSError(str(error)) from error
-        return {kind: f'{kind}s/{name}'}
-
-    def _record(self, path: Path, result: Result, **more: Any) -> None:
-        print(json.dumps(dict(file=str(path), **more, **result.to_dict())), file=self.records)
-        self.counts.writerow([as_text(path), more.get('frame', ''), *result.amounts().tolist()])
-
-    def _fail(self, path: Path, error: UserError) -> None:
-        self.failed.append(path)
-        tqdm.write(str(error), sys.stderr)
-        print(json.dumps(dict(file=str(path), error=str(error))), file=self.records)
-
-    def _write(self, batch: Sequence[tuple[Path, Path, Any]]) -> None:
-        for path, name, result in batch:
-            if isinstance(result, UserError):
-                self._fail(path, result)
-                continue
-            picture = self._save('picture', f'{name}.jpg', result.canvas().bgr() if self.pictures else None)
-            self._record(path, result, **picture, **self._save('mask', f'{name}.png', result.mask_image()))
-            if self.labels:
-                self.labels.add(path, name, result)
-
-    def _read(self, pair: tuple[Path, Path]) -> tuple[Path, Path, Any]:
-        try:
-            return *pair, self.model.read(pair[0])
-        except UserError as error:
-            return *pair, error
-
-    def _images(self, inputs: Sequence[tuple[Path, Path]], bar: Any) -> None:
-        batch: list[tuple[Path, Path, Any]] = []
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-            written = writer.submit(self._write, [])
-            for count, future in enumerate(_ahead(reader, self._read, inputs), 1):
-                batch.append(future.result())
-                images = [image for *_, image in batch if not isinstance(image, UserError)]
-                if len(batch) < _BATCH and count < len(inputs) and sum(image.size for image in images) < _LARGE:
-                    continue
-                results = iter(self._predict(batch[0][0], images))
-                done = [(path, name, x if isinstance(x, UserError) else next(results)) for path, name, x in batch]
-                written.result()
-                written, batch = writer.submit(self._write, done), []
-                bar.update(len(done))
-            written.result()
-
-    def _video(self, path: Path, name: Path) -> None:
-        video, picture = Video(path), dict(picture=f'pictures/{name}.mp4') if self.pictures else {}
-        with closing(Recorder(self.out_dir / f'pictures/{name}.mp4', video.rate)) as recorder:
-            for index, frame in enumerate(
-                tqdm(video, path.name, video.count or None, leave=False, unit='frame', disable=None)
-            ):
-                [result] = self._predict(path, [frame])
-                if self.pictures:
-                    recorder.add(result.canvas().bgr())
-                mask = self._save('mask', f'{name}/{index:06}.png', result.mask_image())
-                self._record(path, result, frame=index, **picture, **mask)
-                if self.labels:
-                    self.labels.add(None, name / f'{index:06}', result)
+        self.model = Model(backend)
+        self.model.check_options(threshold, tile, tta)
+        self.out_dir = out_dir
+        self.threshold = threshold
+        self.pictures = pictures
+        self.tile = tile
+        self.tta = tta
+        self.labels = LabelFolder(save, out_dir / 'labelled', backend.kind, backend.classes) if save else None
 
     def run(self, inputs: dict[Path, Path]) -> list[Path]:
-        """Return the inputs that failed."""
+        """Predict on the files that :func:`find_inputs` listed, and return those that could not be read."""
         self.out_dir.mkdir(parents=True, exist_ok=True)
-        self.failed = []
-        with (
-            (self.out_dir / RESULTS).open('w', buffering=1) as self.records,
-            # With the mark by which spreadsheets know UTF-8.
-            (self.out_dir / COUNTS).open('w', 1, 'utf-8-sig', 'backslashreplace', newline='') as table,
-            tqdm(total=len(inputs), unit='file', disable=None) as bar,
-        ):
-            self.counts = csv.writer(table)
-            self.counts.writerow(['file', 'frame', *map(as_text, self.model.classes)])
+        with ExitStack() as stack:
+            results_file = stack.enter_context((self.out_dir / RESULTS).open('w', buffering=1, encoding='utf-8'))
+            # 'utf-8-sig' starts the file with the mark by which spreadsheets recognise UTF-8.
+            counts_file = stack.enter_context(
+                (self.out_dir / COUNTS).open(
+                    'w', buffering=1, encoding='utf-8-sig', errors='backslashreplace', newline=''
+                )
+            )
+            records = _RecordWriter(results_file, counts_file, self.model.classes)
+            progress = stack.enter_context(tqdm(total=len(inputs), unit='file', disable=None))
+            if self.labels:
+                stack.callback(self.labels.close)
+
+            for are_videos, paths in itertools.groupby(inputs, key=_is_video):
+                output_names = {path: inputs[path] for path in paths}
+                if are_videos:
+                    self._run_on_videos(output_names, records, progress)
+                else:
+                    self._run_on_images(output_names, records, progress)
+        return records.failed
+
+    def _predict(self, path: Path, images: list[np.ndarray]) -> list[Result]:
+        with blame(path):
+            return self.model.predict(images, threshold=self.threshold, tile=self.tile, tta=self.tta)
+
+    def _save_image(self, relative_path: str, image: np.ndarray) -> str:
+        try:
+            write_image(self.out_dir / relative_path, image)
+        except UserError as error:
+            # This is no fault of the input, and the next one would fail too. So it must end the run.
+            raise OSError(str(error)) from error
+        return relative_path
+
+    def _save_mask(self, result: Result, name: str) -> dict[str, str]:
+        """Save the result's mask image if it has one, and return the key that names it in the record."""
+        mask = result.mask_image()
+        if mask is None:
+            return {}
+        return dict(mask=self._save_image(f'masks/{name}.png', mask))
+
+    # Images
+
+    def _read(self, path: Path, output_name: Path) -> _ImageFile:
+        try:
+            return _ImageFile(path, output_name, image=self.model.read(path))
+        except UserError as error:
+            return _ImageFile(path, output_name, error=error)
+
+    def _read_ahead(self, reader: ThreadPoolExecutor, output_names: dict[Path, Path]) -> Iterator[_ImageFile]:
+        """Yield each image in turn, while the next few are being read."""
+        pending: deque[Future[_ImageFile]] = deque()
+        for path, output_name in output_names.items():
+            pending.append(reader.submit(self._read, path, output_name))
+            if len(pending) > _READ_AHEAD:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
+
+    def _write_image_result(self, file: _ImageFile, result: Result, records: _RecordWriter) -> None:
+        saved_files = {}
+        if self.pictures:
+            saved_files['picture'] = self._save_image(f'pictures/{file.output_name}.jpg', result.canvas().bgr())
+        saved_files.update(self._save_mask(result, str(file.output_name)))
+        records.add(file.path, result, saved_files)
+        if self.labels and isinstance(result, Detections):
+            self.labels.add(file.path, file.output_name, result)
+
+    def _write_batch(self, batch: list[_ImageFile], records: _RecordWriter) -> None:
+        for file in batch:
+            if file.error is not None:
+                records.add_error(file.path, file.error)
+            elif file.result is not None:
+                self._write_image_result(file, file.result, records)
+
+    def _run_on_images(self, output_names: dict[Path, Path], records: _RecordWriter, progress: tqdm) -> None:
+        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+            writing = None
+            for batch in _in_batches(self._read_ahead(reader, output_names)):
+                readable_files = [file for file in batch if file.image is not None]
+                images = [file.image for file in batch if file.image is not None]
+                for file, result in zip(readable_files, self._predict(batch[0].path, images), strict=True):
+                    file.result = result
+                if writing:
+                    writing.result()  # waits for the previous batch, and raises its error if it had one
+                writing = writer.submit(self._write_batch, batch, records)
+                progress.update(len(batch))
+            if writing:
+                writing.result()
+
+    # Videos
+
+    def _run_on_video(self, path: Path, output_name: Path, records: _RecordWriter) -> None:
+        video = VideoReader(path)
+        picture_file = f'pictures/{output_name}.mp4'
+        with closing(VideoWriter(self.out_dir / picture_file, video.frame_rate)) as picture_writer:
+            frames = tqdm(video, path.name, video.frame_count or None, leave=False, unit='frame', disable=None)
+            for index, frame in enumerate(frames):
+                [result] = self._predict(path, [frame])
+                frame_name = f'{output_name}/{index:06}'
+                saved_files = {}
+                if self.pictures:
+                    picture_writer.add(result.canvas().bgr())
+                    saved_files['picture'] = picture_file
+                saved_files.update(self._save_mask(result, frame_name))
+                records.add(path, result, saved_files, frame=index)
+                if self.labels and isinstance(result, Detections):
+                    self.labels.add(None, Path(frame_name), result)
+
+    def _run_on_videos(self, output_names: dict[Path, Path], records: _RecordWriter, progress: tqdm) -> None:
+        for path, output_name in output_names.items():
             try:
-                for videos, group in itertools.groupby(
-                    inputs.items(), lambda pair: pair[0].suffix.lower() in VIDEO_SUFFIXES
-                ):
-                    if not videos:
-                        self._images(list(group), bar)
-                    for path, name in group if videos else ():
-                        try:
-                            self._video(path, name)
-                        except UserError as error:
-                            self._fail(path, error)
-                        bar.update()
-            finally:
-                if self.labels:
-                    self.labels.close()
-        return self.failed
+                self._run_on_video(path, output_name, records)
+            except UserError as error:
+                records.add_error(path, error)
+            progress.update()

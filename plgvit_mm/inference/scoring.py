@@ -1,39 +1,58 @@
-"""Scoring an ONNX file through the Runner, as a checkpoint is scored."""
+"""Lets the Runner test an exported model, with the same loop, metrics and report as a checkpoint."""
 
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
+from mmengine.structures import BaseDataElement
 
-from ..errors import needs_extra
+from ..tasks import task_for
+from .backends import open_exported
+from .backends.base import Backend
 from .model import Model
+
+
+def predict_from_files(
+    backend: Backend, samples: list[BaseDataElement], tile: int = 0, tta: bool = False
+) -> list[BaseDataElement]:
+    """Add a prediction to each sample of a data loader, and return the samples.
+
+    The samples bring the labels. Their images are read again, because the loader has resized them.
+    """
+    model = Model(backend)
+    threshold = backend.scoring_threshold()
+    for sample in samples:
+        result = model.predict(sample.img_path, threshold=threshold, tile=tile, tta=tta)
+        backend.kind.set_prediction(sample, result)
+    return samples
 
 
 @MODELS.register_module()
 class ExportedModel(BaseModel):
-    """``options`` go to :meth:`Model.predict`."""
+    """Stands in for a config's model, and predicts with an exported file.
 
-    def __init__(
-        self, file: str, options: dict[str, Any], device: str | None = None, data_preprocessor: Any = None
-    ) -> None:
-        with needs_extra('export'):
-            from .onnx_predictor import OnnxPredictor
+    Args:
+        file: The exported model.
+        device: The device for its runtime.
+        data_preprocessor: Not used. The Runner passes it if the config has one.
+    """
 
+    def __init__(self, file: str, device: str | None = None, data_preprocessor: object = None) -> None:
         super().__init__()
-        self.exported, self.options = Model(OnnxPredictor(Path(file), device)), options
-        self.score_thr = self.exported.meta.get('score_thr')
+        self.backend = open_exported(file, device)
+        self.score_thr = self.backend.meta.get('score_thr')
 
-    def forward(self, inputs: Any, data_samples: Any = None, mode: str = 'predict') -> Any:
-        raise NotImplementedError('An exported model only predicts.')
+    def forward(self, inputs: object, data_samples: object = None, mode: str = 'predict') -> None:
+        raise NotImplementedError('An exported model can only be tested.')
 
-    def test_step(self, data: Any) -> list[Any]:
-        for sample in data['data_samples']:
-            self.exported.backend.kind.fill(sample, self.exported.predict(sample.img_path, threshold=0, **self.options))
-        return data['data_samples']
+    def test_step(self, data: dict[str, Any]) -> list[BaseDataElement]:
+        return predict_from_files(self.backend, data['data_samples'])
 
 
-def for_exported(cfg: Any, file: Path, tile: int | None = None, tta: bool = False, device: str | None = None) -> None:
-    """Make a config that is ready for testing score the file in place of its model."""
-    cfg.model = dict(type='ExportedModel', file=str(file), device=device, options=dict(tile=tile, tta=tta))
-    cfg.load_from = cfg.tile_size = None
+def use_exported_model(cfg: Config, file: Path, device: str | None = None) -> None:
+    """Change a config that is ready for testing, so that it tests the exported file in place of its model."""
+    cfg.task = task_for(cfg).name  # a config without this key has its task from the model, which is replaced here
+    cfg.model = dict(type='ExportedModel', file=str(file), device=device)
+    cfg.load_from = None

@@ -1,17 +1,45 @@
-"""Validating and testing by tiles or by several views, on whole images, with upstream's loops and metrics."""
+"""Validates and tests with tiles or test-time augmentation, in upstream's loops and with upstream's metrics."""
 
+from functools import partial
 from typing import Any
 
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+from mmengine.runner import Runner
+from mmengine.structures import BaseDataElement
+
 from ..checkpoints.fitting import bare
-from .model import Model
-from .predictor import LivePredictor
+from .backends.base import Backend
+from .backends.pytorch import PyTorchBackend
+from .scoring import ExportedModel, predict_from_files
 
 
-def step_on_whole_images(runner: Any, batch: dict[str, Any]) -> list[Any]:
-    """The loader's samples bring the labels. Their images, which it has shrunk, are read again."""
-    predictor = LivePredictor(runner.cfg, bare(runner.model), runner.visualizer.dataset_meta)
-    samples, model = batch['data_samples'], Model(predictor)
-    threshold, tta = predictor.own_threshold(), bool(runner.cfg.get('flip_and_zoom'))
-    for sample in samples:
-        predictor.kind.fill(sample, model.predict(sample.img_path, threshold=threshold, tta=tta))
-    return samples
+def _backend_of(runner: Runner) -> Backend:
+    model = bare(runner.model)
+    if isinstance(model, ExportedModel):
+        return model.backend
+    return PyTorchBackend(runner.cfg, model, runner.visualizer.dataset_meta)
+
+
+def step_on_whole_images(runner: Runner, batch: dict[str, Any]) -> list[BaseDataElement]:
+    """Predict on a batch as ``Model.predict`` does, following the config's keys ``tile_size`` and ``flip_and_zoom``."""
+    tile = runner.cfg.get('tile_size') or 0
+    tta = bool(runner.cfg.get('flip_and_zoom'))
+    return predict_from_files(_backend_of(runner), batch['data_samples'], tile, tta)
+
+
+@HOOKS.register_module()
+class WholeImageHook(Hook):
+    """Replaces the model's step with :func:`step_on_whole_images` for each validation and test."""
+
+    def before_val(self, runner: Runner) -> None:
+        runner.model.val_step = partial(step_on_whole_images, runner)
+
+    def after_val(self, runner: Runner) -> None:
+        del runner.model.val_step
+
+    def before_test(self, runner: Runner) -> None:
+        runner.model.test_step = partial(step_on_whole_images, runner)
+
+    def after_test(self, runner: Runner) -> None:
+        del runner.model.test_step

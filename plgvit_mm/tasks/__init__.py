@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..errors import UserError
-from .base import Task
 from .classification import ClassificationTask
 from .detection import DetectionTask, InstanceTask
 from .segmentation import SegmentationTask
+from .task import Task
 
 if TYPE_CHECKING:
     from mmengine.config import Config

@@ -1,4 +1,4 @@
-"""A class for each image."""
+"""Classification: one class for each image."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,64 +8,86 @@ import numpy as np
 
 from ..errors import UserError
 from ..pictures import Canvas
-from .base import CLASSES, Plan, Result, Settings, Task, step
+from .base import CLASSES, InitDefaults, Plan, Settings, step
+from .result import JsonDict, Result
+from .task import Metadata, Task
 
 if TYPE_CHECKING:
+    from mmengine.config import Config, ConfigDict
+    from mmpretrain.structures import DataSample
+
     from ..data.facts import Survey
-    from .graphs import Graph
+    from ..evaluation.class_report import Compared
+    from ..evaluation.report import Report
+
+_TOP_CLASSES = 5  # how many classes to_dict lists
 
 
 @dataclass(eq=False)
 class Classification(Result):
-    """``scores`` has the probability of each of ``classes``. ``label``, ``name`` and ``score`` are the best one's."""
+    """The class of one image.
+
+    Attributes:
+        scores: The probability of each of ``classes``.
+    """
 
     scores: np.ndarray
 
     @property
     def label(self) -> int:
+        """The index of the most probable class."""
         return int(self.scores.argmax())
 
     @property
     def name(self) -> str:
+        """The name of the most probable class."""
         return self.classes[self.label]
 
     @property
     def score(self) -> float:
+        """The probability of the most probable class."""
         return float(self.scores[self.label])
 
-    def amounts(self) -> np.ndarray:
+    def count_by_label(self) -> np.ndarray:
         return np.bincount([self.label], minlength=len(self.classes))
 
-    def _record(self) -> Settings:
-        labels = np.argsort(-self.scores, kind='stable')[:5]
-        best = [self._named(label, score=round(float(self.scores[label]), 4)) for label in labels]
-        return dict(best[0], top=best)
+    def _prediction_as_json(self) -> JsonDict:
+        top = []
+        for label in np.argsort(-self.scores, kind='stable')[:_TOP_CLASSES]:
+            score = round(float(self.scores[label]), 4)
+            top.append(dict(self._label_as_json(label), score=score))
+        return dict(top[0], top=top)
 
     def paint(self, canvas: Canvas) -> None:
         canvas.caption(f'{self.name} {self.score:.2f}', self.label)
 
 
-class ClassificationTask(Task):
-    name, scope, unit = 'classification', 'mmpretrain', 'Images'
+class ClassificationDefaults(InitDefaults):
+    """What ``plgvit init`` chooses for a classifier."""
+
     models = dict(classifier='plgvit_t_in1k')
-    best = 'accuracy/top1'
     rate = 1e-3
-    visualiser, picture_hook = 'UniversalVisualizer', 'VisualizationHook'
-    paper_shape = (224, 224)
     batches = (16, 64)
 
-    def image_size(self, found: 'Survey', nano: bool) -> int:
-        return min(max(found.size[0], 96 if nano else 64), 224)
+    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+        short_side = stats.size[0]
+        smallest = 96 if lightweight else 64
+        return min(max(short_side, smallest), 224)
 
-    def pipelines(self, found: 'Survey', plan: Plan) -> Settings:
+    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
         if plan.tile:
             raise UserError('--tile is for detectors and segmenters.')
-        side, pack = plan.image_size, step('PackInputs')
-        crop = step('RandomResizedCrop', scale=side, crop_ratio_range=(0.4, 1.0))
-        return dict(
-            train_pipeline=[crop, step('RandomFlip', prob=0.5), pack],
-            test_pipeline=[step('ResizeEdge', scale=side, edge='short'), step('CenterCrop', crop_size=side), pack],
-        )
+        train_pipeline = [
+            step('RandomResizedCrop', scale=plan.image_size, crop_ratio_range=(0.4, 1.0)),
+            step('RandomFlip', prob=0.5),
+            step('PackInputs'),
+        ]
+        test_pipeline = [
+            step('ResizeEdge', scale=plan.image_size, edge='short'),
+            step('CenterCrop', crop_size=plan.image_size),
+            step('PackInputs'),
+        ]
+        return dict(train_pipeline=train_pipeline, test_pipeline=test_pipeline)
 
     def images_a_pass(self, plan: Plan) -> int:
         return 64
@@ -73,53 +95,70 @@ class ClassificationTask(Task):
     def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
         return dict(head=dict(in_channels=backbone_channels[3]))
 
-    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
-        # Mixup and CutMix, in train_cfg, pay only over ImageNet's long schedule.
+    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
+        # The inherited train_cfg has Mixup and CutMix, which help only in a schedule as long as ImageNet's.
         model = dict(head=dict(num_classes=CLASSES), train_cfg=None)
         return dict(model=model, data_preprocessor=dict(num_classes=CLASSES), val_evaluator=dict(topk=1))
 
-    def result(self, sample: Any, image: np.ndarray, meta: Mapping[str, Any], threshold: float) -> Classification:
+
+class ClassificationTask(ClassificationDefaults, Task[Classification, 'Compared']):
+    """Image classification with MMPreTrain's heads."""
+
+    name = 'classification'
+    scope = 'mmpretrain'
+    result_type = Classification
+    unit = 'Images'
+    best = 'accuracy/top1'
+    visualiser = 'UniversalVisualizer'
+    picture_hook = 'VisualizationHook'
+    paper_shape = (224, 224)
+
+    def result_from_sample(
+        self, sample: 'DataSample', image: np.ndarray, meta: Metadata, threshold: float
+    ) -> Classification:
         return Classification(image, meta['classes'], sample.pred_score.float().cpu().numpy())
 
-    def fill(self, sample: Any, result: Any) -> None:
-        sample.set_pred_score(result.scores).set_pred_label(result.label)
+    def result_from_outputs(
+        self,
+        outputs: Mapping[str, np.ndarray],
+        image: np.ndarray,
+        input_size: tuple[int, int],
+        meta: Metadata,
+        threshold: float,
+    ) -> Classification:
+        return Classification(image, meta['classes'], outputs['scores'][0])
 
-    def paint_labels(self, image: np.ndarray, sample: Any, classes: Sequence[str]) -> Canvas:
+    def set_prediction(self, sample: 'DataSample', result: Classification) -> None:
+        sample.set_pred_score(result.scores)
+        sample.set_pred_label(result.label)
+
+    def paint_labels(self, image: np.ndarray, sample: 'DataSample', classes: Sequence[str]) -> Canvas:
         canvas = Canvas(image, classes, (224, 224))
-        for label in sample.gt_label.tolist() if 'gt_label' in sample else ():
-            canvas.caption(classes[label], label)
+        if 'gt_label' in sample:
+            for label in sample.gt_label.tolist():
+                canvas.caption(classes[label], label)
         return canvas
 
-    def set_pictures(self, cfg: Any, hook: Settings, folder: str | None) -> None:
+    def set_pictures(self, cfg: 'Config', hook: 'ConfigDict', folder: str | None) -> None:
         hook.update(enable=True, interval=1, out_dir=folder)
 
-    def set_output(self, cfg: Any, evaluators: list[Any], out: str) -> None:
+    def set_output(self, cfg: 'Config', evaluators: list['ConfigDict'], out: str) -> None:
         if not out.endswith(('.pkl', '.pickle')):
             raise UserError(f'--out {out}: the name must end in .pkl.')
         cfg.test_evaluator = [*evaluators, dict(type='DumpResults', out_file_path=out)]
 
-    def observe(self, sample: Any, item: Mapping[str, Any], classes: Sequence[str], with_masks: bool) -> Any:
+    def observe(
+        self, sample: 'DataSample', item: Mapping[str, Any], classes: Sequence[str], with_masks: bool
+    ) -> 'Compared | None':
         from ..evaluation.class_report import Compared
 
         if 'gt_label' not in sample or len(sample.gt_label) != 1:
             return None
         score, label = sample.pred_score.max(0)
-        return Compared(item['img_path'], np.array([[int(sample.gt_label), int(label), 1]]), float(score))
+        pairs = np.array([[int(sample.gt_label), int(label), 1]])  # true label, predicted label, count
+        return Compared(item['img_path'], pairs, float(score))
 
-    def report(self, observed: list[Any], meta: Mapping[str, Any]) -> Any:
+    def report(self, observations: list['Compared'], meta: Metadata) -> 'Report':
         from ..evaluation.class_report import image_report
 
-        return image_report(observed, meta)
-
-    def graph(self, model: Any, batched: bool = False) -> 'Graph':
-        from .graphs import ClassifierGraph
-
-        return ClassifierGraph(model)
-
-    def compare(self, outputs: Sequence[np.ndarray], sample: Any) -> str:
-        from .graphs import close
-
-        return close(outputs[:1], [sample.pred_score[None]])
-
-    def from_graph(self, outputs: Sequence[np.ndarray], image: np.ndarray, size: Any, meta: Any, low: float) -> Result:
-        return Classification(image, meta['classes'], outputs[0])
+        return image_report(observations, meta)

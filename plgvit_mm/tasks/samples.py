@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..pictures import sheet
-from .base import Task
+from .task import Task
 
 if TYPE_CHECKING:
     from mmengine.dataset import BaseDataset

@@ -1,6 +1,6 @@
-"""A class for each pixel."""
+"""Semantic segmentation: one class for each pixel."""
 
-import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -9,91 +9,112 @@ import cv2
 import numpy as np
 
 from ..pictures import Canvas
-from . import tiling
-from .base import CLASSES, Plan, Result, Settings, Task, step
+from .base import CLASSES, InitDefaults, Plan, Settings, step
+from .result import JsonDict, Result
+from .task import Metadata, Task
 
 if TYPE_CHECKING:
-    from ..data.facts import Survey
-    from .graphs import Graph
+    from mmengine.config import Config, ConfigDict
+    from mmengine.model import BaseModel
+    from mmseg.structures import SegDataSample
 
-LOGITS = 2**26  # the most that are held at once
+    from ..data.facts import Survey
+    from ..evaluation.class_report import Compared
+    from ..evaluation.report import Report
+
+MAX_LOGITS = 2**26  # how many logits of full-size images may be in memory at once
 
 
 @dataclass(eq=False)
 class Segmentation(Result):
-    """The class of each pixel.
+    """The class of each pixel of one image.
 
     Attributes:
-        labels: ``(H, W)``: places in ``classes``.
-        values: The value that each label had in the training masks.
+        labels: An ``(H, W)`` array of indices into ``classes``.
+        values: The pixel value that each label had in the training masks.
     """
 
     labels: np.ndarray
     values: Sequence[int] = field(repr=False)
 
-    def amounts(self) -> np.ndarray:
-        bands = np.array_split(self.labels, 16)  # bincount widens its input to eight bytes a pixel
-        return np.sum([np.bincount(band.ravel(), minlength=len(self.classes)) for band in bands], 0)
+    def count_by_label(self) -> np.ndarray:
+        # bincount copies its input to eight bytes for each pixel, so it gets a part of the image at a time.
+        bands = np.array_split(self.labels, 16)
+        counts = [np.bincount(band.ravel(), minlength=len(self.classes)) for band in bands]
+        return np.sum(counts, axis=0)
 
     def mask_image(self) -> np.ndarray:
-        return np.array(self.values, np.min_scalar_type(max(self.values)))[self.labels]
+        """Return an ``(H, W)`` image in which each pixel has the value that its class had in the training masks."""
+        values = np.array(self.values, np.min_scalar_type(max(self.values)))
+        return values[self.labels]
 
-    def _record(self) -> Settings:
-        present = [(label, pixels) for label, pixels in enumerate(self.amounts().tolist()) if pixels]
-        return dict(regions=[self._named(n, value=int(self.values[n]), pixels=pixels) for n, pixels in present])
+    def _prediction_as_json(self) -> JsonDict:
+        regions = []
+        for label, pixels in enumerate(self.count_by_label().tolist()):
+            if pixels:
+                regions.append(dict(self._label_as_json(label), value=int(self.values[label]), pixels=pixels))
+        return dict(regions=regions)
 
     def paint(self, canvas: Canvas) -> None:
         canvas.regions(self.labels)
 
 
-def best_labels(logits: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The argmax of ``(classes, h, w)`` logits after a bilinear resize, which is made one class at a time."""
-    around = np.ones((3, 3), np.uint8)
-    floor = np.max([cv2.erode(plane, around) for plane in logits], 0)
-    labels, best = np.zeros((height, width), np.uint16), np.full((height, width), -np.inf, np.float32)
-    for label, plane in enumerate(logits):
-        if (cv2.dilate(plane, around) >= floor).any():  # otherwise it wins nowhere
-            large = cv2.resize(plane, (width, height))
-            labels[large > best] = label
-            np.maximum(best, large, out=best)
+def _to_result(labels: np.ndarray, image: np.ndarray, meta: Metadata) -> Segmentation:
+    classes = meta['classes']
+    values = meta.get('mask_values') or range(len(classes))
+    return Segmentation(image, classes, labels.astype(np.min_scalar_type(len(classes))), values)
+
+
+def resized_argmax(logits: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Resize ``(classes, h, w)`` logits bilinearly, and return the best class of each pixel.
+
+    The classes are resized one at a time, so the memory does not grow with their number.
+    """
+    # A resized value lies between the lowest and the highest value of its neighbours. So a class whose highest
+    # neighbour is everywhere below another class's lowest cannot win any pixel, and need not be resized.
+    neighbourhood = np.ones((3, 3), np.uint8)
+    lower_bound = np.max([cv2.erode(class_logits, neighbourhood) for class_logits in logits], axis=0)
+
+    labels = np.zeros((height, width), np.uint16)
+    best_logits = np.full((height, width), -np.inf, np.float32)
+    for label, class_logits in enumerate(logits):
+        can_win = cv2.dilate(class_logits, neighbourhood) >= lower_bound
+        if can_win.any():
+            resized = cv2.resize(class_logits, (width, height))
+            labels[resized > best_logits] = label
+            np.maximum(best_logits, resized, out=best_logits)
     return labels
 
 
-def _owned(length: int, side: int) -> dict[int, slice]:
-    """By each tile's start, the pixels that lie nearest to its middle."""
-    starts = tiling.starts(length, side)
-    cuts = [0, *((first + side + second) // 2 for first, second in itertools.pairwise(starts)), length]
-    return {start: slice(*ends) for start, ends in zip(starts, itertools.pairwise(cuts), strict=True)}
+class SegmentationDefaults(InitDefaults):
+    """What ``plgvit init`` chooses for a segmenter."""
 
-
-class SegmentationTask(Task):
-    name, scope, unit = 'segmentation', 'mmseg', 'Pixels'
     models = dict(semantic_fpn='_base_/semantic_fpn', upernet='upernet_plgvit_t_160k')
-    best = 'mIoU'
-    visualiser, picture_hook = 'SegLocalVisualizer', 'SegVisualizationHook'
-    paper_shape = (512, 2048)
     whole_batches = True
 
-    def image_size(self, found: 'Survey', nano: bool) -> int:
-        return min(max(found.size[1], 128), 512 if nano else 1024)
+    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+        long_side = stats.size[1]
+        largest = 512 if lightweight else 1024
+        return min(max(long_side, 128), largest)
 
-    def pipelines(self, found: 'Survey', plan: Plan) -> Settings:
-        size, labels, pack = (plan.image_size, plan.image_size), step('LoadIndexMask'), step('PackSegInputs')
-        augment = [
-            *([step('RandomTile', side=plan.tile)] if plan.tile else []),
+    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
+        size = (plan.image_size, plan.image_size)
+        train_pipeline = [step('LoadIndexMask')]
+        if plan.tile:
+            train_pipeline.append(step('RandomTile', side=plan.tile))
+        train_pipeline += [
             step('RandomResize', scale=size, ratio_range=(0.75, 1.5), keep_ratio=True),
             step('RandomCrop', crop_size=(plan.crop, plan.crop)),
             step('RandomFlip', prob=0.5),
             step('PhotoMetricDistortion'),
+            step('PackSegInputs'),
         ]
-        return dict(
-            train_pipeline=[labels, *augment, pack],
-            test_pipeline=[step('Resize', scale=size, keep_ratio=True), labels, pack],
-            tta_pipeline=None,  # the inherited one has ADE20K's scales
-        )
+        test_pipeline = [step('Resize', scale=size, keep_ratio=True), step('LoadIndexMask'), step('PackSegInputs')]
+        # The inherited tta_pipeline has the scales of ADE20K.
+        return dict(train_pipeline=train_pipeline, test_pipeline=test_pipeline, tta_pipeline=None)
 
-    def dataset_options(self, found: 'Survey') -> Settings:
-        return dict(ignore_values=tuple(found.ignore_values))
+    def dataset_options(self, stats: 'Survey') -> Settings:
+        return dict(ignore_values=tuple(stats.ignore_values))
 
     def images_a_pass(self, plan: Plan) -> int:
         return 8
@@ -109,7 +130,7 @@ class SegmentationTask(Task):
             decode_head=dict(in_channels=[head_channels] * 4, channels=head_channels),
         )
 
-    def heads(self, found: 'Survey', plan: Plan, head_channels: int) -> Settings:
+    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
         model: Settings = dict(
             data_preprocessor=dict(size=(plan.crop, plan.crop)),
             decode_head=dict(num_classes=CLASSES, loss_decode=[dict(type='RareClassLoss')]),
@@ -118,79 +139,87 @@ class SegmentationTask(Task):
             model['auxiliary_head'] = dict(num_classes=CLASSES)
         return dict(model=model, val_evaluator=dict(type='IoUMetric'))
 
-    def sample_of(self, model: Any, batch: Settings) -> list[Any]:
-        samples = batch['data_samples']
-        sizes = [sample.ori_shape for sample in samples]
-        if model.out_channels == 1 or model.align_corners or sum(map(np.prod, sizes)) * model.out_channels <= LOGITS:
-            return super().sample_of(model, batch)
-        import torch
 
-        for sample in samples:
-            sample.set_metainfo(dict(ori_shape=sample.img_shape))
-        samples = super().sample_of(model, batch)
-        for sample, size in zip(samples, sizes, strict=True):
-            labels = best_labels(sample.pop('_seg_logits').data.float().cpu().numpy(), *size)
-            sample.pred_sem_seg = type(sample.pred_sem_seg)(data=torch.from_numpy(labels.view(np.int16))[None])
+class SegmentationTask(SegmentationDefaults, Task[Segmentation, 'Compared']):
+    """Semantic segmentation with MMSegmentation's heads."""
+
+    name = 'segmentation'
+    scope = 'mmseg'
+    result_type = Segmentation
+    unit = 'Pixels'
+    best = 'mIoU'
+    visualiser = 'SegLocalVisualizer'
+    picture_hook = 'SegVisualizationHook'
+    paper_shape = (512, 2048)
+
+    def predict_samples(self, model: 'BaseModel', batch: dict[str, Any]) -> list['SegDataSample']:
+        """Run the model. Upstream resizes all logits to the image's size, so large images are resized here instead."""
+        import torch
+        from mmengine.structures import PixelData
+
+        image_sizes = [sample.ori_shape for sample in batch['data_samples']]
+        logit_count = model.out_channels * sum(math.prod(size) for size in image_sizes)
+        can_use_resized_argmax = model.out_channels > 1 and not model.align_corners
+        if logit_count <= MAX_LOGITS or not can_use_resized_argmax:
+            return super().predict_samples(model, batch)
+
+        for sample in batch['data_samples']:
+            sample.set_metainfo(dict(ori_shape=sample.img_shape))  # so that upstream stops at the input's size
+        samples = super().predict_samples(model, batch)
+        for sample, (height, width) in zip(samples, image_sizes, strict=True):
+            logits = sample.pop('_seg_logits').data.float().cpu().numpy()
+            labels = resized_argmax(logits, height, width).view(np.int16)  # PyTorch 2.1 has no uint16
+            sample.pred_sem_seg = PixelData(data=torch.from_numpy(labels)[None])
         return samples
 
-    def _of(self, labels: np.ndarray, image: np.ndarray, meta: Mapping[str, Any]) -> Segmentation:
-        classes = meta['classes']
-        values = meta.get('mask_values') or range(len(classes))
-        return Segmentation(image, classes, labels.astype(np.min_scalar_type(len(classes))), values)
+    def result_from_sample(
+        self, sample: 'SegDataSample', image: np.ndarray, meta: Metadata, threshold: float
+    ) -> Segmentation:
+        return _to_result(sample.pred_sem_seg.data[0].cpu().numpy(), image, meta)
 
-    def result(self, sample: Any, image: np.ndarray, meta: Mapping[str, Any], threshold: float) -> Segmentation:
-        return self._of(sample.pred_sem_seg.data[0].cpu().numpy(), image, meta)
+    def result_from_outputs(
+        self,
+        outputs: Mapping[str, np.ndarray],
+        image: np.ndarray,
+        input_size: tuple[int, int],
+        meta: Metadata,
+        threshold: float,
+    ) -> Segmentation:
+        height, width = image.shape[:2]
+        return _to_result(resized_argmax(outputs['logits'][0], height, width), image, meta)
 
-    def fill(self, sample: Any, result: Any) -> None:
+    def set_prediction(self, sample: 'SegDataSample', result: Segmentation) -> None:
         import torch
         from mmengine.structures import PixelData
 
         sample.pred_sem_seg = PixelData(data=torch.from_numpy(result.labels.astype(np.int32))[None])
 
-    def tiled(self, predict: Any, image: np.ndarray, side: int, threshold: float) -> Segmentation:
-        labels, (rows, columns) = np.zeros(image.shape[:2], np.uint16), (_owned(n, side) for n in image.shape[:2])
-        for corners, parts in tiling.tiles(image, side):
-            for (left, top), result in zip(corners, predict(parts, threshold), strict=True):
-                y, x = rows[top], columns[left]
-                labels[y, x] = result.labels[y.start - top : y.stop - top, x.start - left : x.stop - left]
-        return self._of(labels, image, dict(classes=result.classes, mask_values=result.values))
-
-    def paint_labels(self, image: np.ndarray, sample: Any, classes: Sequence[str]) -> Canvas:
+    def paint_labels(self, image: np.ndarray, sample: 'SegDataSample', classes: Sequence[str]) -> Canvas:
         canvas = Canvas(image, classes, (480, 480))
         if 'gt_sem_seg' in sample:
             canvas.regions(sample.gt_sem_seg.data[0].numpy())
         return canvas
 
-    def set_pictures(self, cfg: Any, hook: Settings, folder: str | None) -> None:
+    def set_pictures(self, cfg: 'Config', hook: 'ConfigDict', folder: str | None) -> None:
         hook.update(draw=True, interval=1)
         if folder:
             cfg.visualizer.save_dir = folder
 
-    def set_output(self, cfg: Any, evaluators: list[Any], out: str) -> None:
+    def set_output(self, cfg: 'Config', evaluators: list['ConfigDict'], out: str) -> None:
         evaluators[0].output_dir = out
 
-    def observe(self, sample: Any, item: Mapping[str, Any], classes: Sequence[str], with_masks: bool) -> Any:
+    def observe(
+        self, sample: 'SegDataSample', item: Mapping[str, Any], classes: Sequence[str], with_masks: bool
+    ) -> 'Compared | None':
         from ..evaluation.class_report import Compared
 
         if 'gt_sem_seg' not in sample:
             return None
-        truth, found = (maps.data[0].cpu().numpy() for maps in (sample.gt_sem_seg, sample.pred_sem_seg))
-        return Compared.of_maps(item['img_path'], truth, found, len(classes))
+        truth = sample.gt_sem_seg.data[0].cpu().numpy()
+        prediction = sample.pred_sem_seg.data[0].cpu().numpy()
+        return Compared.of_maps(item['img_path'], truth, prediction, len(classes))
 
-    def report(self, observed: list[Any], meta: Mapping[str, Any]) -> Any:
+    def report(self, observations: list['Compared'], meta: Metadata) -> 'Report':
         from ..evaluation.class_report import pixel_report
 
-        return pixel_report(observed, meta)
-
-    def graph(self, model: Any, batched: bool = False) -> 'Graph':
-        from .graphs import SegmenterGraph
-
-        return SegmenterGraph(model)
-
-    def compare(self, outputs: Sequence[np.ndarray], sample: Any) -> str:
-        from .graphs import close
-
-        return close(outputs[:1], [sample.seg_logits.data[None]])
-
-    def from_graph(self, outputs: Sequence[np.ndarray], image: np.ndarray, size: Any, meta: Any, low: float) -> Result:
-        return self._of(best_labels(outputs[0], *image.shape[:2]), image, meta)
+        return pixel_report(observations, meta)

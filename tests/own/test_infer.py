@@ -1,3 +1,5 @@
+"""The command ``plgvit infer``, and the commands that read a checkpoint as it does."""
+
 import json
 import re
 import shutil
@@ -25,7 +27,9 @@ def test_testing_repeats_the_score_of_validation(trained, name):
     config, checkpoint = trained(name)
     assert plgvit('test', config, checkpoint, '--work-dir', 'scored') == 0
     validated = json.loads((checkpoint.parent / 'results.jsonl').read_text().splitlines()[0])['metrics']
-    assert metrics_of('scored') and metrics_of('scored').items() <= validated.items()
+    tested = metrics_of('scored')
+    assert tested
+    assert tested.items() <= validated.items()
 
 
 @pytest.mark.parametrize('name', ['mask_rcnn', 'upernet', 'classifier'])
@@ -36,23 +40,27 @@ def test_the_manuals_inferencers_agree_with_the_command(trained, name):
     folders.photo(Path('photo.jpg'), 7)
     assert plgvit('infer', config, checkpoint, 'photo.jpg', '--score-thr', 0.05) == 0
     [ours] = results()
-    assert Image.open(Path('predictions', ours['picture'])).width >= ours['width'] == 96
+    assert ours['width'] == 96
+    assert Image.open(Path('predictions', ours['picture'])).width >= 96
 
     kind = dict(mask_rcnn='DetInferencer', upernet='MMSegInferencer', classifier='ImageClassificationInferencer')[name]
     examples = re.findall(r'```python\n(.*?)```', (ROOT / 'docs/deploy.md').read_text(), re.DOTALL)
-    exec(next(code for code in examples if kind in code), names := {})
-    theirs = names['result']
+    variables = {}
+    exec(next(code for code in examples if kind in code), variables)
+    theirs = variables['result']
     if name == 'classifier':
-        assert (ours['name'], ours['score']) == (theirs['pred_class'], pytest.approx(theirs['pred_score'], abs=1e-4))
+        assert ours['name'] == theirs['pred_class']
+        assert ours['score'] == pytest.approx(theirs['pred_score'], abs=1e-4)
     elif name == 'upernet':
         assert np.array_equal(Image.open(Path('predictions', ours['mask'])), theirs)
         assert sum(region['pixels'] for region in ours['regions']) == 64 * 96
     else:
-        assert ours['objects'] and [found['label'] for found in ours['objects']] == theirs['labels']
-        assert np.allclose([found['box'] for found in ours['objects']], theirs['bboxes'], atol=0.01)
-        for found, mask in zip(ours['objects'], theirs['masks'], strict=True):
-            assert np.array_equal(run_lengths.decode(found['mask']), run_lengths.decode(mask))
-            assert found['name'] == CLASSES[found['label']]
+        assert ours['objects']
+        assert [item['label'] for item in ours['objects']] == theirs['labels']
+        assert np.allclose([item['box'] for item in ours['objects']], theirs['bboxes'], atol=0.01)
+        for item, mask in zip(ours['objects'], theirs['masks'], strict=True):
+            assert np.array_equal(run_lengths.decode(item['mask']), run_lengths.decode(mask))
+            assert item['name'] == CLASSES[item['label']]
 
 
 def test_a_bad_image_loses_no_other_and_fails_the_command(trained, capsys):
@@ -61,10 +69,10 @@ def test_a_bad_image_loses_no_other_and_fails_the_command(trained, capsys):
     Path('in/b.jpg').write_bytes(b'no picture')
     Path('in/._a.jpg').write_bytes(b'stray')
     assert '1 of 4 files failed: in/b.jpg' in refusal(capsys, 'infer', *trained('classifier'), 'in')
-    found = {record['file']: record for record in results()}
-    assert 'cannot read' in found.pop('in/b.jpg')['error']
-    assert len({record['picture'] for record in found.values()}) == 3
-    assert all(Path('predictions', record['picture']).exists() for record in found.values())
+    records = {record['file']: record for record in results()}
+    assert 'cannot read' in records.pop('in/b.jpg')['error']
+    assert len({record['picture'] for record in records.values()}) == 3
+    assert all(Path('predictions', record['picture']).exists() for record in records.values())
 
 
 @pytest.mark.parametrize('name', ['faster_rcnn', 'upernet'])
@@ -88,10 +96,12 @@ class Trap:
 def test_every_command_refuses_a_bad_checkpoint_by_name(trained, capsys, command):
     config, checkpoint = trained('classifier')
     folders.photo(Path('photo.jpg'), 1)
-    rest = ['photo.jpg'] * (command in ('infer', 'gradcam'))
+    rest = ['photo.jpg'] if command in ('infer', 'gradcam') else []
     Path('cut.pth').write_bytes(checkpoint.read_bytes()[:5000])
     assert re.search('cut.pth.*truncated', refusal(capsys, command, config, 'cut.pth', *rest))
     torch.save(dict(state_dict=Trap()), 'trap.pth')
-    assert 'trap.pth' in refusal(capsys, command, config, 'trap.pth', *rest) and not Path('ran').exists()
+    assert 'trap.pth' in refusal(capsys, command, config, 'trap.pth', *rest)
+    assert not Path('ran').exists()
     message = refusal(capsys, command, config, checkpoint, *rest, '--cfg-options', 'model.head.num_classes=7')
-    assert 'epoch_1.pth' in message and 'head.fc' in message
+    assert 'epoch_1.pth' in message
+    assert 'head.fc' in message

@@ -1,3 +1,5 @@
+"""Loading a model in Python, predicting with it, and the report of its test."""
+
 import csv
 import json
 import re
@@ -7,15 +9,18 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import plgvit_mm
+from plgvit_mm.inference.run import as_text
 
 from ..data.reading import items
 from ..helpers import plgvit, refusal
+from ..tasks.relabelled import MASK_RCNN, relabelled_data
 from . import folders
 
 
@@ -25,23 +30,64 @@ def photo():
     return cv2.imread('photo.png')
 
 
-def test_models_of_three_tasks_take_turns_and_every_kind_of_input(trained, photo):
-    scope = DefaultScope.get_current_instance()
-    models = [plgvit_mm.load(trained(name)[1]) for name in ('classifier', 'gfl', 'upernet')]
-    kinds = plgvit_mm.Classification, plgvit_mm.Detections, plgvit_mm.Segmentation
-    for model, kind in zip(models * 2, kinds * 2, strict=True):
-        alone = model.predict('photo.png', threshold=0)
-        others = [model.predict(x, threshold=0) for x in (Image.open('photo.png'), photo)]
-        others.append(model.predict(photo[..., ::-1], rgb=True, threshold=0))
-        assert isinstance(alone, kind) and alone.path == Path('photo.png') and sum(alone.counts().values())
-        assert all(other.to_dict() == alone.to_dict() for other in others)
-    assert getattr(DefaultScope.get_current_instance(), 'scope_name', None) == getattr(scope, 'scope_name', None)
+@pytest.mark.parametrize('name', ['classifier', 'gfl', 'upernet'])
+def test_every_kind_of_input_gives_the_same_result(trained, photo, name):
+    model = plgvit_mm.load(trained(name)[1])
+    from_file = model.predict('photo.png', threshold=0)
+    assert from_file.path == Path('photo.png')
+    assert sum(from_file.counts().values()) > 0
+    expected = from_file.to_dict()
+    assert model.predict(Image.open('photo.png'), threshold=0).to_dict() == expected
+    assert model.predict(photo, threshold=0).to_dict() == expected
+    assert model.predict(photo[..., ::-1], rgb=True, threshold=0).to_dict() == expected
 
 
-@pytest.mark.parametrize('image', [np.zeros((3, 64, 96), np.uint8), np.zeros((64, 96, 3)), [3], 'gone.jpg'])
-def test_what_is_no_image_is_refused(trained, image):
-    with pytest.raises(plgvit_mm.UserError):
-        plgvit_mm.load(trained('classifier')[1]).predict(image)
+def current_scope():
+    return getattr(DefaultScope.get_current_instance(), 'scope_name', None)
+
+
+def test_models_of_three_tasks_take_turns(trained, photo):
+    checkpoints = [trained(name)[1] for name in ('classifier', 'gfl', 'upernet')]
+    scope = current_scope()
+    models = [plgvit_mm.load(checkpoint) for checkpoint in checkpoints]
+    assert [model.task for model in models] == ['classification', 'detection', 'segmentation']
+    result_types = [type(model.predict(photo)) for model in models * 2]
+    assert result_types == [plgvit_mm.Classification, plgvit_mm.Detections, plgvit_mm.Segmentation] * 2
+    assert current_scope() == scope
+
+
+def test_a_mask_rcnn_keeps_its_task_after_training(trained):
+    assert plgvit_mm.load(trained('mask_rcnn')[1]).task == 'instances'
+
+
+@pytest.mark.parametrize(
+    'image, message',
+    [
+        (np.zeros((3, 64, 96), np.uint8), 'must have the shape'),
+        (np.zeros((64, 96, 3)), 'must be uint8'),
+        ([3], 'must be a path'),
+        ('gone.jpg', 'gone.jpg'),
+    ],
+)
+def test_what_is_no_image_is_refused(trained, image, message):
+    model = plgvit_mm.load(trained('classifier')[1])
+    with pytest.raises(plgvit_mm.UserError, match=message):
+        model.predict(image)
+
+
+@pytest.mark.parametrize(
+    'options, message',
+    [
+        (dict(threshold=1.5), 'from 0 to 1'),
+        (dict(tile=8), 'from 32 to 16384'),
+        (dict(tile=64), 'for detectors and segmenters'),
+        (dict(tta=True), 'needs a detector'),
+    ],
+)
+def test_a_bad_option_is_refused_before_any_image_is_read(trained, options, message):
+    model = plgvit_mm.load(trained('classifier')[1])
+    with pytest.raises(plgvit_mm.UserError, match=message):
+        model.predict('gone.jpg', **options)
 
 
 @pytest.mark.parametrize(
@@ -56,28 +102,48 @@ def test_a_checkpoints_config_is_never_run(trained, code):
     assert not Path('ran').exists()
 
 
-@pytest.mark.parametrize('kind', ['coco', 'yolo', 'voc', 'labelme'])
-def test_saved_predictions_are_counted_and_read_back(trained, kind):
-    names = [f'in/{number}.jpg' for number in range(4)] + [f'in/={"x" * 245}.jpg']
+def infer_on_photos(checkpoint, *flags):
+    """Run the command on five photos, one with a very long name that starts as a formula. Return its records."""
+    names = ['0.jpg', '1.jpg', '2.jpg', '3.jpg', f'={"x" * 245}.jpg']
     for number, name in enumerate(names):
         folders.photo(Path(name), number)
-    assert plgvit('infer', trained('faster_rcnn')[1], '--score-thr', 0.1, *names, '--save', kind, '--no-pictures') == 0
+    assert plgvit('infer', checkpoint, '--score-thr', 0.1, *names, '--no-pictures', *flags) == 0
+    assert not Path('predictions/pictures').exists()
     records = [json.loads(line) for line in Path('predictions/predictions.jsonl').read_text().splitlines()]
+    assert all(record['objects'] for record in records)
+    return records
+
+
+def test_the_table_counts_each_images_objects(trained):
+    records = infer_on_photos(trained('faster_rcnn')[1])
     with open('predictions/counts.csv', encoding='utf-8-sig') as stream:
         rows = list(csv.DictReader(stream))
     for row, record in zip(rows, records, strict=True):
-        found = [item['name'] for item in record['objects']]
-        assert found and [int(row[name]) for name in folders.CLASSES] == list(map(found.count, folders.CLASSES))
-    assert not Path('predictions/pictures').exists()
-    classes = plgvit_mm.init('predictions/labelled', 'my.py', scratch=True).found.classes
-    read = {Path(item['img_path']).name[0]: item for item in items('train') + items('val')}
+        names = [item['name'] for item in record['objects']]
+        assert [int(row[name]) for name in folders.CLASSES] == [names.count(name) for name in folders.CLASSES]
+    assert (rows[0]['file'], rows[0]['frame']) == ('0.jpg', '')
+    assert rows[-1]['file'].startswith("'=x")
+
+
+def test_a_name_in_the_table_is_no_formula():
+    assert [as_text(name) for name in ('=1+1', '@a', '-3', 'cat')] == ["'=1+1", "'@a", "'-3", 'cat']
+
+
+@pytest.mark.parametrize('label_format', ['coco', 'yolo', 'voc', 'labelme'])
+def test_saved_labels_are_read_back(trained, label_format):
+    records = infer_on_photos(trained('faster_rcnn')[1], '--save', label_format)
+    plgvit_mm.init('predictions/labelled', 'my.py', scratch=True)
+    classes = Config.fromfile('my.py').metainfo.classes
+    items_by_initial = {Path(item['img_path']).name[0]: item for item in items('train') + items('val')}
+    tolerance = 0.51 if label_format == 'voc' else 0.02  # VOC holds whole pixels
     for record in records:
-        ours = read[Path(record['file']).name[0]]
-        wanted = [item for item in record['objects'] if min(np.subtract(item['box'][2:], item['box'][:2])) > 2]
-        for item in wanted:
-            alike = [box['bbox'] for box in ours['instances'] if classes[box['bbox_label']] == item['name']]
-            assert np.abs(np.subtract(alike, item['box'])).max(1).min() <= (0.51 if kind == 'voc' else 0.02)
-        assert len(ours['instances']) + len(ours['left_out']) == len(record['objects'])
+        item = items_by_initial[record['file'][0]]
+        assert len(item['instances']) + len(item['left_out']) == len(record['objects'])
+        for predicted in record['objects']:
+            x1, y1, x2, y2 = predicted['box']
+            if min(x2 - x1, y2 - y1) > 2:
+                boxes = [box['bbox'] for box in item['instances'] if classes[box['bbox_label']] == predicted['name']]
+                assert np.abs(np.subtract(boxes, predicted['box'])).max(1).min() <= tolerance
 
 
 def test_a_video_that_cannot_be_played_fails_the_command(trained, capsys):
@@ -85,20 +151,24 @@ def test_a_video_that_cannot_be_played_fails_the_command(trained, capsys):
     assert 'clip.mp4' in refusal(capsys, 'infer', trained('classifier')[1], 'clip.mp4')
 
 
-def test_the_report_and_the_results_file_agree_with_pycocotools(trained):
-    config, checkpoint = trained('mask_rcnn')
-    labels = json.loads((config.parent / 'data/annotations/val.json').read_text())
-    for entry in labels['annotations']:
-        entry['id'] += 1
-    scores = plgvit_mm.test(checkpoint, work_dir='out', out='found.json')
-    Path('labels.json').write_text(json.dumps(dict(labels, info={})))
-    truth = COCO('labels.json')
-    for kind in ('segm', 'bbox'):
-        scorer = COCOeval(truth, truth.loadRes('found.json'), kind)
-        scorer.evaluate(), scorer.accumulate(), scorer.summarize()
-        assert scores[f'coco/{kind}_mAP'] == pytest.approx(scorer.stats[0])
+def test_the_scores_and_the_report_agree_with_pycocotools_on_the_results_file(tmp_path):
+    data = relabelled_data(tmp_path)
+    scores = plgvit_mm.test(MASK_RCNN, data_root=data, work_dir='out', out='results.json')
+    truth = COCO(data / 'annotations/val.json')
+    for iou_type in ('segm', 'bbox'):
+        scorer = COCOeval(truth, truth.loadRes('results.json'), iou_type)
+        scorer.evaluate()
+        scorer.accumulate()
+        scorer.summarize()
+        assert scorer.stats[0] > 0.1
+        assert scores[f'coco/{iou_type}_mAP'] == pytest.approx(scorer.stats[0])
     report = json.loads(Path('out/report.json').read_text())
     assert report['summary']['AP50'] == pytest.approx(scorer.stats[1])
+
+
+def test_a_detectors_report_counts_each_object_and_needs_no_other_file(trained):
+    plgvit_mm.test(trained('mask_rcnn')[1], work_dir='out')
+    report = json.loads(Path('out/report.json').read_text())
     assert [sum(row) for row in report['confusion'][:3]] == [2, 2, 2]
     assert not re.search('(src|href)="(?!data:)', Path('out/report.html').read_text())
 
@@ -108,21 +178,27 @@ def test_the_report_and_the_results_file_agree_with_pycocotools(trained):
 )
 def test_the_other_reports_agree_with_the_metric(trained, name, key, figure):
     scores = plgvit_mm.test(trained(name)[1], work_dir='out')
-    assert 100 * json.loads(Path('out/report.json').read_text())['summary'][figure] == pytest.approx(
-        scores[key], abs=0.01
-    )
+    report = json.loads(Path('out/report.json').read_text())
+    assert 100 * report['summary'][figure] == pytest.approx(scores[key], abs=0.01)
+
+
+def report_and_results(trained, name, **options):
+    """Return the report of a test with these options, and what ``predict`` gives with them on the same images."""
+    config, checkpoint = trained(name)
+    plgvit_mm.test(checkpoint, work_dir='out', **options)
+    images = sorted((config.parent / 'data/val').rglob('*.jpg'))
+    return json.loads(Path('out/report.json').read_text()), plgvit_mm.load(checkpoint).predict(images, **options)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize('name, options', [('mask_rcnn', dict(tile=48, tta=True)), ('semantic_fpn', dict(tile=48))])
-def test_a_test_by_tiles_scores_what_predict_gives(trained, name, options):
-    config, checkpoint = trained(name)
-    plgvit_mm.test(checkpoint, work_dir='out', **options)
-    report, model = json.loads(Path('out/report.json').read_text()), plgvit_mm.load(checkpoint)
-    results = model.predict(sorted((config.parent / 'data/val').rglob('*.jpg')), **options)
-    if name == 'mask_rcnn':
-        assert [row['predicted'] for row in report['counts']] == list(map(len, results))
-    else:
-        assert [row['predicted'] for row in report['classes']] == sum(
-            np.bincount(r.labels[:-2].ravel(), minlength=3) for r in results
-        ).tolist()
+def test_a_detectors_test_by_tiles_scores_what_predict_gives(trained):
+    report, results = report_and_results(trained, 'mask_rcnn', tile=48, tta=True)
+    assert [row['predicted'] for row in report['counts']] == [len(result) for result in results]
+
+
+@pytest.mark.slow
+def test_a_segmenters_test_by_tiles_scores_what_predict_gives(trained):
+    report, results = report_and_results(trained, 'semantic_fpn', tile=48)
+    # The last two rows of each mask are unlabelled, so the report does not count them.
+    pixel_counts = sum(np.bincount(result.labels[:-2].ravel(), minlength=3) for result in results)
+    assert [row['predicted'] for row in report['classes']] == pixel_counts.tolist()
