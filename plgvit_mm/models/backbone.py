@@ -1,7 +1,8 @@
-"""PLG-ViT (Ebert, Stricker and Wasenmüller; Sensors, 2023)."""
+"""The PLG-ViT backbone (Ebert, Stricker and Wasenmüller; Sensors, 2023)."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from itertools import accumulate
 from numbers import Real
 from typing import Any
@@ -15,14 +16,16 @@ from torch import Tensor, nn
 
 from ..checkpoints.backbone import load_pretrained
 from ..log import say
-from ..ops import paths
-from ..ops.sampling import is_being_traced
-from .arch import Design, default_windows, is_count, require, resolve_arch
+from ..ops import earning, fusion, paths
+from ..ops.layers import LayerNorm
+from ..ops.tracing import is_being_traced
+from .arch import NUM_STAGES, Design, default_windows, is_count, require, resolve_arch
 from .attention import WindowAttention
 from .block import Stage
-from .calling import normalise
 from .downsample import ConvStem, PatchDownsample
 from .graphs import Graphs
+
+earning.set_program('plgvit_mm.analysis.speed.kernel_trial')
 
 
 @MODELS.register_module()
@@ -106,6 +109,7 @@ class PLGViT(BaseModule):
         require(impl in paths.IMPLS, 'impl', impl, f'one of {paths.IMPLS}')
         require(not (cuda_graphs and with_cp), 'cuda_graphs', cuda_graphs, 'False when with_cp is set')
         self.design = design
+        self._design_fields = asdict(design)  # what the trial of the GPU kernels needs
         self.impl = impl
         self._graphs = Graphs() if cuda_graphs else None
         self.in_channels = in_channels
@@ -117,7 +121,7 @@ class PLGViT(BaseModule):
         if downsample == 'conv':
             self.stem: nn.Module = ConvStem(in_channels, design.embed_dims)
         else:
-            self.stem = PatchDownsample(in_channels, design.embed_dims, 4)
+            self.stem = PatchDownsample(in_channels, design.embed_dims, patch=4)
 
         total_blocks = sum(design.depths)
         drop_rates = [drop_path_rate * block / (total_blocks - 1) for block in range(total_blocks)]
@@ -127,18 +131,20 @@ class PLGViT(BaseModule):
             stage_drop_rates = drop_rates[first_block : first_block + design.depths[index]]
             self.stages.append(Stage(index, design, stage_drop_rates, with_cp))
         for index, channels in zip(self.out_indices, self.out_channels, strict=True):
-            self.add_module(f'norm{index}', nn.LayerNorm(channels))
+            self.add_module(f'norm{index}', LayerNorm(channels))
 
         self.apply(_init_layer)
         # DDP lists the trainable parameters when it wraps the model, which is before train() is first called.
-        for module in self._frozen():
+        for module in self._frozen_modules():
             module.requires_grad_(False).eval()
 
     def init_weights(self) -> None:
         """Apply ``init_cfg``. Without one, the constructor's random weights stay."""
         if self.is_init:
             return
-        configs = [self.init_cfg] if isinstance(self.init_cfg, Mapping) else self.init_cfg or []
+        configs = self.init_cfg or []
+        if isinstance(configs, Mapping):
+            configs = [configs]
         initialize(self, [config for config in configs if config.get('type') != 'Pretrained'])
         for config in configs:
             if config.get('type') == 'Pretrained':
@@ -146,7 +152,7 @@ class PLGViT(BaseModule):
                 say(load_pretrained(self, str(config['checkpoint']), config.get('prefix')))
         self.is_init = True
 
-    def _frozen(self) -> list[nn.Module]:
+    def _frozen_modules(self) -> list[nn.Module]:
         if self.frozen_stages < 0:
             return []
         norms = [getattr(self, f'norm{index}') for index in self.out_indices if index < self.frozen_stages]
@@ -155,7 +161,7 @@ class PLGViT(BaseModule):
     def train(self, mode: bool = True) -> 'PLGViT':
         """Set the training mode. Frozen stages stay in evaluation mode."""
         super().train(mode)
-        for module in self._frozen():
+        for module in self._frozen_modules():
             module.eval()
         return self
 
@@ -177,9 +183,9 @@ class PLGViT(BaseModule):
                     return 1 + blocks_before_stage[int(stage)], num_layers
         return num_layers - 1, num_layers
 
-    def _ops_for(self, x: Tensor) -> paths.Ops:
+    def _choose_path(self, x: Tensor) -> paths.Ops:
         """Choose the compute path for these images, and log it when it changes."""
-        ops, reason = paths.choose(self.impl, x, self.design)
+        ops, reason = paths.choose(self.impl, x, self._design_fields)
         if is_being_traced() or x.is_meta or ops.name == self.path:
             return ops
         self.path = ops.name
@@ -194,31 +200,33 @@ class PLGViT(BaseModule):
         """Compute the feature maps of ``(B, in_channels, H, W)`` images, one for each of ``out_indices``."""
         if not torch.jit.is_tracing() and (x.ndim != 4 or x.shape[1] != self.in_channels):
             raise ValueError(f'PLGViT takes (B, {self.in_channels}, H, W), not {tuple(x.shape)}')
-        ops = self._ops_for(x)
-        if self._graphs is not None and not is_being_traced() and len(x) > 0:
-            recording = self._graphs.recording(self, x, ops)
-            if recording is not None:
-                return recording(x)
-        return self._maps(x, ops)
+        ops = self._choose_path(x)
+        if self._graphs is not None:
+            return self._graphs.run(self, x, ops)
+        return self._feature_maps(x, ops)
 
-    def _maps(self, x: Tensor, ops: paths.Ops) -> tuple[Tensor, ...]:
-        x = self.stem(x.permute(0, 2, 3, 1).contiguous(), ops)
-        outs = []
+    def _feature_maps(self, images: Tensor, ops: paths.Ops) -> tuple[Tensor, ...]:
+        """Run the stem and the stages. Inside the backbone, feature maps are channels-last."""
+        x = self.stem(images.permute(0, 2, 3, 1).contiguous(), ops)
+        outputs = []
         for index, stage in enumerate(self.stages):
             x = stage(x, ops)
             if index in self.out_indices:
-                out = normalise(getattr(self, f'norm{index}'), x, ops, wide=True)
-                outs.append(out.permute(0, 3, 1, 2).contiguous())
-        return tuple(outs)
+                output = fusion.layer_norm(getattr(self, f'norm{index}'), x, ops)
+                outputs.append(output.permute(0, 3, 1, 2).contiguous())
+        return tuple(outputs)
 
 
 def _stage_indices(out_indices: int | Sequence[int]) -> tuple[int, ...]:
     """Check ``out_indices``, and return it as a tuple of numbers from 0 to 3."""
-    given = tuple(out_indices) if isinstance(out_indices, Sequence) else (out_indices,)
-    indices = tuple(index % 4 for index in given if isinstance(index, int) and -4 <= index < 4)
-    valid = 0 < len(given) == len(indices) and list(indices) == sorted(set(indices))
-    require(valid, 'out_indices', out_indices, 'rising stage numbers from 0 to 3')
-    return indices
+    expected = 'rising stage numbers from 0 to 3'
+    given = out_indices if isinstance(out_indices, Sequence) else [out_indices]
+    indices = []
+    for index in given:
+        require(isinstance(index, int) and -NUM_STAGES <= index < NUM_STAGES, 'out_indices', out_indices, expected)
+        indices.append(index % NUM_STAGES)
+    require(bool(indices) and indices == sorted(set(indices)), 'out_indices', out_indices, expected)
+    return tuple(indices)
 
 
 def _init_layer(module: nn.Module) -> None:

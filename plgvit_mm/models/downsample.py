@@ -1,15 +1,15 @@
-"""The stem and the steps between stages. Maps are ``(B, H, W, C)``; sizes round up."""
+"""The stem, and the downsampling between stages. Feature maps are ``(B, H, W, C)``, and their sizes round up."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops import fusion
+from ..ops.layers import DepthwiseConv2d, LayerNorm, convolve
 from ..ops.paths import PLAIN, Ops
-from ..ops.strides import keep_strides
-from .calling import DepthwiseConv2d, can_fuse, convolve, normalise
 
 
 class SqueezeExcite(nn.Module):
-    """Gives each channel of an image its gate."""
+    """Computes a gate between 0 and 1 for each channel of each image, as a ``(B, 1, 1, C)`` tensor."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -17,32 +17,31 @@ class SqueezeExcite(nn.Module):
         self.fc2 = nn.Linear(dim // 4, dim, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(F.gelu(self.fc1(x.mean((1, 2), keepdim=True)))).sigmoid()
+        x = x.mean((1, 2), keepdim=True)
+        return self.fc2(F.gelu(self.fc1(x))).sigmoid()
 
 
 class ConvDownsample(nn.Module):
-    """Eq. 4: a residual Fused-MBConv, then a stride-2 convolution and a norm."""
+    """Halves the height and width with a residual Fused-MBConv, a stride-2 convolution and a norm (Eq. 4)."""
 
     def __init__(self, dim: int, out_dim: int) -> None:
         super().__init__()
-        self.dwconv = DepthwiseConv2d(dim, dim, 3, padding=1, groups=dim, bias=False)
+        self.dwconv = DepthwiseConv2d(dim, bias=False)
         self.se = SqueezeExcite(dim)
         self.pwconv = nn.Conv2d(dim, dim, 1, bias=False)
         self.reduction = nn.Conv2d(dim, out_dim, 3, stride=2, padding=1, bias=False)
-        self.norm = nn.LayerNorm(out_dim)
+        self.norm = LayerNorm(out_dim)
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
-        if can_fuse(ops, self.dwconv, self.pwconv):
-            branch = ops.depthwise_gelu(x, keep_strides(self.dwconv.weight))
-            x = ops.gated_residual(x, branch, self.se(branch), self.pwconv.weight)
-        else:
-            branch = F.gelu(convolve(self.dwconv, x))
-            x = x + convolve(self.pwconv, branch * self.se(branch))
-        return normalise(self.norm, convolve(self.reduction, x), ops, wide=True)
+        if fusion.can_fuse_downsample(ops, self):
+            return fusion.conv_downsample(self, x, ops)
+        branch = F.gelu(convolve(self.dwconv, x))
+        x = x + convolve(self.pwconv, branch * self.se(branch))
+        return self.norm(convolve(self.reduction, x))
 
 
 class ConvStem(nn.Module):
-    """A stride-2 convolution in front of Eq. 4, for a total stride of 4."""
+    """A stride-2 convolution followed by Eq. 4, for a total stride of 4."""
 
     def __init__(self, in_channels: int, dim: int) -> None:
         super().__init__()
@@ -54,15 +53,16 @@ class ConvStem(nn.Module):
 
 
 class PatchDownsample(nn.Module):
-    """Patches that do not overlap, for the "w/o Conv-PE" row of Table 5."""
+    """Embeds patches that do not overlap, for the "w/o Conv-PE" row of Table 5."""
 
     def __init__(self, dim: int, out_dim: int, patch: int) -> None:
         super().__init__()
         self.patch = patch
         self.proj = nn.Conv2d(dim, out_dim, patch, stride=patch)
-        self.norm = nn.LayerNorm(out_dim)
+        self.norm = LayerNorm(out_dim)
 
     def forward(self, x: Tensor, ops: Ops = PLAIN) -> Tensor:
-        # The convolution drops what is left over, so this pads to whole patches at any size.
-        x = convolve(self.proj, F.pad(x, (0, 0, 0, self.patch - 1, 0, self.patch - 1)))
-        return normalise(self.norm, x, ops, wide=True)
+        # This much padding completes the last patch at any size. The convolution drops what is left over.
+        x = F.pad(x, (0, 0, 0, self.patch - 1, 0, self.patch - 1))
+        x = convolve(self.proj, x)
+        return fusion.layer_norm(self.norm, x, ops)

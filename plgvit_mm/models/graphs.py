@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from ..log import say
 from ..ops import earning
+from ..ops.layers import is_hooked
 from ..ops.paths import Ops
 from ..ops.precision import autocast_dtype, compute_dtype
 from ..ops.replay import Recording
+from ..ops.tracing import is_being_traced
 from .arch import Design
-from .calling import is_hooked
 
 if TYPE_CHECKING:
     from .backbone import PLGViT
@@ -48,7 +49,7 @@ class _Eager(nn.Module):
         self.ops = ops
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return self.backbone._maps(x, self.ops)
+        return self.backbone._feature_maps(x, self.ops)
 
 
 class Graphs:
@@ -69,9 +70,16 @@ class Graphs:
     def __reduce__(self) -> tuple[type['Graphs'], tuple[()]]:
         return Graphs, ()
 
-    def recording(self, backbone: 'PLGViT', x: Tensor, ops: Ops) -> Recording | None:
+    def run(self, backbone: 'PLGViT', x: Tensor, ops: Ops) -> tuple[Tensor, ...]:
+        """Compute the backbone's feature maps, by replaying a CUDA graph if that is possible for this call."""
+        recording = self._recording_for(backbone, x, ops)
+        if recording is None:
+            return backbone._feature_maps(x, ops)
+        return recording(x)
+
+    def _recording_for(self, backbone: 'PLGViT', x: Tensor, ops: Ops) -> Recording | None:
         """Return the recording that can replay this call, or ``None`` if the call must run as usual."""
-        if x.device.type != DEVICE or x.requires_grad:
+        if is_being_traced() or x.device.type != DEVICE or x.requires_grad or len(x) == 0:
             return None
         if not self.trusted and not self._passed_trial(backbone, x, ops):
             return None

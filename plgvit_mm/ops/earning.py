@@ -23,16 +23,15 @@ from ..errors import UserError
 from ..files import cache_folder, read_json, write_text
 from ..log import say
 
-TRIAL_MODULE = 'plgvit_mm.analysis.speed.kernel_trial'
-# The child's arguments are the module, the request and the module search path. It sets the path before any import,
-# so that a file in the working folder cannot replace a library.
+# The child's arguments are the program's module, the request and the module search path. It sets the path before any
+# import, so that a file in the working folder cannot replace a library.
 _CHILD = """
 import sys
 sys.path[:] = sys.argv[3:]
 import importlib
 importlib.import_module(sys.argv[1]).main(sys.argv[2])
 """
-TRIAL = [sys.executable, '-c', _CHILD, TRIAL_MODULE]
+TRIAL = [sys.executable, '-c', _CHILD]
 SECONDS = 300  # the time limit of a trial, most of which is compiling
 _LEAST_SPEEDUP = 1.05
 
@@ -49,6 +48,13 @@ class _IncompleteTrial(Exception):
 
 
 _known: dict[str, Verdict] = {}  # this process's verdicts, by request
+_program = ''
+
+
+def set_program(module_name: str) -> None:
+    """Name the module whose ``main(request)`` runs a trial. It builds backbones, so the model's package supplies it."""
+    global _program
+    _program = module_name
 
 
 def verdict(device: torch.device, design: Mapping[str, Any], dtype: torch.dtype) -> Verdict:
@@ -153,7 +159,7 @@ def _try(request: str) -> Verdict:
 def _run_child(request: str) -> str:
     """Run the trial's process to its end, and return what it printed."""
     with subprocess.Popen(
-        [*TRIAL, request, *_search_path()],
+        [*TRIAL, _program, request, *_search_path()],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -1,92 +1,113 @@
-"""The four compute paths, which give the same function from the same weights, and the choice among them."""
+"""Defines the four compute paths, and chooses among them. All compute the same function from the same weights."""
 
 import os
 import shutil
 import sysconfig
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import cache, partial
+from collections.abc import Callable, Mapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from . import attention, earning, ffn, ffn_lean, gating, linear, native, norm, sampling, sampling_lean
+from . import earning
+from .cpu import attention as cpu_attention
+from .cpu import downsample as cpu_downsample
+from .cpu import ffn as cpu_ffn
+from .cpu import library as cpu_library
+from .cpu import norm as cpu_norm
+from .lean import attention as lean_attention
+from .lean import downsample as lean_downsample
+from .lean import ffn as lean_ffn
+from .lean import linear as lean_linear
+from .lean import norm as lean_norm
+from .lean import sampling as lean_sampling
+from .precast import Precast
 from .precision import compute_dtype
+from .reference import sampling as reference_sampling
+from .tracing import is_being_traced
+from .weights import BlockSettings, BlockWeights, FFNWeights
 
 IMPLS = ('auto', 'plain', 'lean', 'native', 'fused')
 
 
-class Ops(NamedTuple):
-    """The functions with which one compute path runs the backbone's layers."""
+class PlainOps(NamedTuple):
+    """The plain path. Each module runs its own equation, and needs only these functions from outside."""
 
     name: str
-    layer_norm: Callable[..., Tensor]
-    linear: Callable[..., Tensor]
-    window_attention: Callable[..., Tensor]
-    patch_sample: Callable[..., Tensor]
-    resize: Callable[..., Tensor]
-    ccf_ffn: Callable[..., Tensor]
-    depthwise_gelu: Callable[..., Tensor]
-    gated_residual: Callable[..., Tensor]
-    ready: Callable[[Any], Any] = lambda weight: weight  # a weight's prepared form: see `together`
-    wide_norm: Callable[..., Tensor] = norm.layer_norm  # in the weights' type, where no matrix multiplication follows
-    block: Callable[..., Tensor | None] | None = None
+    patch_sample: Callable[[Tensor, int, str], Tensor]
+    resize: Callable[[Tensor, int, int], Tensor]
 
 
-PLAIN = Ops(
-    name='plain',
-    layer_norm=norm.layer_norm,
-    linear=F.linear,
-    window_attention=attention.window_attention,
-    patch_sample=sampling.patch_sample,
-    resize=sampling.resize,
-    ccf_ffn=ffn.ccf_ffn,
-    depthwise_gelu=gating.depthwise_gelu,
-    gated_residual=gating.gated_residual,
-)
-LEAN = Ops(
+class FastOps(NamedTuple):
+    """The functions of one fast path. Those of the same names in :mod:`plgvit_mm.ops.lean` document them.
+
+    Attributes:
+        block: Runs a whole block as one operation, if the path can. It returns ``None`` for unsupported sizes.
+        precast: Returns the prepared form of a weight. See :func:`plgvit_mm.ops.fusion.with_precast_weights`.
+    """
+
+    name: str
+    patch_sample: Callable[[Tensor, int, str], Tensor]
+    resize: Callable[[Tensor, int, int], Tensor]
+    linear: Callable[[Tensor, Tensor, Tensor | None], Tensor]
+    layer_norm: Callable[[Tensor, Tensor, Tensor], Tensor]
+    layer_norm_for_matmul: Callable[[Tensor, Tensor, Tensor], Tensor]
+    window_attention: Callable[[Tensor, Tensor, Tensor, Tensor | None, int, int], Tensor]
+    ccf_ffn: Callable[[Tensor, FFNWeights], Tensor]
+    depthwise_gelu: Callable[[Tensor, Tensor], Tensor]
+    gated_residual: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+    block: Callable[[Tensor, BlockWeights, BlockSettings, Precast], Tensor | None] | None
+    precast: Precast
+
+
+Ops = PlainOps | FastOps
+
+PLAIN = PlainOps(name='plain', patch_sample=reference_sampling.patch_sample, resize=reference_sampling.resize)
+LEAN = FastOps(
     name='lean',
-    layer_norm=norm.layer_norm_for_products,
-    linear=linear.linear,
-    window_attention=partial(attention.window_attention, linear=linear.linear),
-    patch_sample=sampling_lean.patch_sample,
-    resize=sampling_lean.resize,
-    ccf_ffn=ffn_lean.ccf_ffn,
-    depthwise_gelu=gating.depthwise_gelu,
-    gated_residual=gating.gate_in_weights,
+    patch_sample=lean_sampling.patch_sample,
+    resize=lean_sampling.resize,
+    linear=lean_linear.linear,
+    layer_norm=lean_norm.layer_norm,
+    layer_norm_for_matmul=lean_norm.layer_norm_for_matmul,
+    window_attention=lean_attention.window_attention,
+    ccf_ffn=lean_ffn.ccf_ffn,
+    depthwise_gelu=lean_downsample.depthwise_gelu,
+    gated_residual=lean_downsample.gated_residual,
+    block=None,
+    precast=lambda weight: weight,
 )
 NATIVE = LEAN._replace(
     name='native',
-    layer_norm=native.layer_norm,
-    window_attention=native.window_attention,
-    ccf_ffn=native.ccf_ffn,
-    depthwise_gelu=native.depthwise_gelu,
+    layer_norm_for_matmul=cpu_norm.layer_norm_for_matmul,
+    window_attention=cpu_attention.window_attention,
+    ccf_ffn=cpu_ffn.ccf_ffn,
+    depthwise_gelu=cpu_downsample.depthwise_gelu,
 )
 
 
 @cache
-def fused_ops() -> Ops:
+def fused_ops() -> FastOps:
     """Return the path of the Triton kernels. The first call imports Triton."""
-    from . import attention_triton, block_triton, ffn_triton, norm_triton, pooling_triton, resize_triton
+    from .triton import attention, block, ffn, norm, sampling
 
     return LEAN._replace(
         name='fused',
-        layer_norm=norm_triton.layer_norm,
-        window_attention=attention_triton.window_attention,
-        patch_sample=pooling_triton.patch_sample,
-        resize=resize_triton.resize,
-        ccf_ffn=ffn_triton.ccf_ffn,
-        wide_norm=partial(norm_triton.layer_norm, wide=True),
-        block=block_triton.block,
+        patch_sample=sampling.patch_sample,
+        resize=sampling.resize,
+        layer_norm=norm.layer_norm,
+        layer_norm_for_matmul=norm.layer_norm_for_matmul,
+        window_attention=attention.window_attention,
+        ccf_ffn=ffn.ccf_ffn,
+        block=block.block,
     )
 
 
 @cache
-def _obstacle_on(device: torch.device) -> str | None:
+def _device_unsupported_reason(device: torch.device) -> str | None:
     if find_spec('triton') is None or torch.__version__ < '2.8':
         return 'the kernels need PyTorch 2.8 or later, with its Triton'
     import triton
@@ -109,7 +130,7 @@ def obstacle(x: Tensor) -> str | None:
         return 'the kernels do not compute in float64'
     if x.numel() // x.shape[1] >= 2**32:
         return 'the kernels count pixels in 32 bits'
-    return _obstacle_on(x.device)
+    return _device_unsupported_reason(x.device)
 
 
 def obstacle_to(impl: str, x: Tensor) -> str | None:
@@ -117,26 +138,26 @@ def obstacle_to(impl: str, x: Tensor) -> str | None:
     if impl == 'fused':
         return obstacle(x)
     if impl == 'native':
-        return native.obstacle(x)
+        return cpu_library.unsupported_reason(x)
     return None
 
 
-def choose(impl: str, x: Tensor, design: Any = None) -> tuple[Ops, str]:
+def choose(impl: str, x: Tensor, design: Mapping[str, Any] | None = None) -> tuple[Ops, str]:
     """Choose the compute path for a batch of images.
 
     Args:
         impl: One of :data:`IMPLS`.
         x: The ``(B, C, H, W)`` images.
-        design: The backbone's design, a dataclass. ``'auto'`` takes the Triton kernels only if they pass their trial
-            for it.
+        design: The fields of the backbone's design. ``'auto'`` takes the Triton kernels only if they pass their
+            trial for it.
 
     Returns:
         The path, and the reason if it is not the one that was asked for. Otherwise the reason is empty.
     """
     if impl == 'plain':
         return PLAIN, ''
-    if sampling.is_being_traced() or x.device.type not in ('cpu', 'cuda') or not len(x):
-        return PLAIN, 'the others serve eager runs on CPUs and CUDA only'
+    if is_being_traced() or x.device.type not in ('cpu', 'cuda') or not len(x):
+        return PLAIN, 'the other paths need a batch that is not empty, on a CPU or on CUDA'
     if impl == 'auto':
         return _fastest(x, design), ''
 
@@ -150,11 +171,11 @@ def choose(impl: str, x: Tensor, design: Any = None) -> tuple[Ops, str]:
     return LEAN, ''
 
 
-def _fastest(x: Tensor, design: Any) -> Ops:
+def _fastest(x: Tensor, design: Mapping[str, Any] | None) -> Ops:
     """Return the path that ``impl='auto'`` takes on a CPU or on CUDA."""
     if x.is_cpu:
-        return LEAN if native.obstacle(x) else NATIVE
+        return LEAN if cpu_library.unsupported_reason(x) else NATIVE
     if design is None or obstacle(x):
         return LEAN
-    verdict = earning.verdict(x.device, asdict(design), compute_dtype(x))
+    verdict = earning.verdict(x.device, design, compute_dtype(x))
     return fused_ops() if verdict.fused else LEAN

@@ -19,15 +19,32 @@ def test_sizes(arch, millions, width):
     assert model.out_channels == (width, 2 * width, 4 * width, 8 * width)
 
 
+@pytest.mark.parametrize(
+    'arch, windows',
+    [
+        ('nano', (4, 8)),
+        ('N', (4, 8)),
+        ('tiny', (7, 14)),
+        (dict(embed_dims=48, depths=(1, 1, 3, 2), head_dim=24), (7, 14)),  # Nano's sizes, as configs store them
+    ],
+)
+def test_only_a_named_size_has_its_own_default_windows(arch, windows):
+    with torch.device('meta'):
+        design = PLGViT(arch, out_indices=0).design
+    assert (design.window_size, design.global_window_size) == windows
+
+
 @pytest.mark.parametrize('downsample', ['conv', 'patch'])
 def test_any_size_gives_maps_rounded_up(downsample):
-    model, rng = narrow(in_channels=5, downsample=downsample).eval(), random.Random(0)
+    model = narrow(in_channels=5, downsample=downsample).eval()
+    rng = random.Random(0)
     for height, width in [(32, 32), (33, 257), *((rng.randint(32, 150), rng.randint(32, 150)) for _ in range(12))]:
         with torch.no_grad():
             outs = model(torch.randn(1, 5, height, width))
         wanted = [(1, 4 * s, math.ceil(height / s), math.ceil(width / s)) for s in (4, 8, 16, 32)]
         assert [out.shape for out in outs] == wanted
-        assert all(out.isfinite().all() and out.is_contiguous() for out in outs)
+        assert all(out.isfinite().all() for out in outs)
+        assert all(out.is_contiguous() for out in outs)
 
 
 @pytest.mark.parametrize('out_indices', [(0,), (1, 2, 3), (0, 2), (3,), -1])
@@ -53,9 +70,11 @@ def test_drop_path_rises_linearly_and_keeps_the_mean():
     model = narrow(drop_path_rate=0.4)
     blocks = [block for stage in model.stages for block in stage.blocks]
     assert [block.drop_path for block in blocks] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
-    block, x = scrambled(blocks[-1]), torch.randn(1, 2, 2, 128)
+    block = scrambled(blocks[-1])
+    x = torch.randn(1, 2, 2, 128)
     with torch.no_grad():
-        block.ffn.fc2.weight.zero_(), block.ffn.fc2.bias.zero_()
+        block.ffn.fc2.weight.zero_()
+        block.ffn.fc2.bias.zero_()
         whole = block.eval()(x) - x
         ratios = ((block.train()(x.expand(2000, -1, -1, -1)) - x) * whole).sum((1, 2, 3)) / whole.square().sum()
     assert ratios.round(decimals=3).unique().tolist() == pytest.approx([0, 1 / 0.6], abs=1e-3)
@@ -75,7 +94,8 @@ def test_frozen_stages_are_frozen_from_construction(with_cp):
 @pytest.mark.skipif(torch.__version__ < '2.3', reason='CPU autocast is incomplete')
 @pytest.mark.parametrize('dtype', [torch.bfloat16, torch.float16])
 def test_mixed_precision_stays_near_float32(dtype):
-    model, x = narrow(), torch.randn(2, 3, 70, 50)
+    model = narrow()
+    x = torch.randn(2, 3, 70, 50)
     wanted_outs, wanted = gradients(copy.deepcopy(model), x)
     outs, grads = gradients(model, x, dtype)
     assert_close(outs, wanted_outs, atol=0.2, rtol=0, check_dtype=False)
@@ -86,7 +106,7 @@ def test_mixed_precision_stays_near_float32(dtype):
 @pytest.mark.parametrize(
     'options, message',
     [
-        (dict(arch='huge'), "arch must be 'nano'"),
+        (dict(arch='huge'), "arch must be 'tiny', 'small', 'base', 'nano' or a dict"),
         (dict(arch=dict(embed_dims=64)), 'arch must be'),
         (dict(arch={**NARROW, 'head_dim': 5}), 'whole heads of 5'),
         (dict(arch={**NARROW, 'depths': (1, 1)}), 'depths must be four'),

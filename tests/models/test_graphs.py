@@ -21,7 +21,8 @@ SHALLOW = dict(embed_dims=16, depths=(1, 1, 1, 1), head_dim=8)
 @pytest.fixture(autouse=True)
 def replays(monkeypatch):
     """Has an entry for each pass that was replayed."""
-    seen, real = [], replay.record
+    seen = []
+    real = replay.record
 
     def rerun(work):
         kept = [tensor.detach().clone() for tensor in work()]
@@ -69,31 +70,37 @@ def test_training_with_summed_gradients_and_other_sizes_is_the_same(replays, fro
 
 
 def test_two_calls_before_one_backward_pass_keep_their_activations(replays):
-    models, batches = pair(), [images() for _ in range(3)]
+    models = pair()
+    batches = [images() for _ in range(3)]
     for model in models:
         sum(loss(model, x) for x in batches).backward()
     assert len(replays) == 2
     assert_close(*([weight.grad for weight in model.parameters()] for model in models), atol=1e-4, rtol=1e-4)
-    (total := loss(models[0], batches[0])).backward(retain_graph=True)
+    total = loss(models[0], batches[0])
+    total.backward(retain_graph=True)
     with pytest.raises(RuntimeError, match='one backward pass'):
         total.backward()
 
 
 @torch.no_grad()
 def test_results_outlive_later_calls_and_follow_new_weights_and_hooks(replays):
-    (graphed, eager), batches = pair(), [images() for _ in range(3)]
+    graphed, eager = pair()
+    batches = [images() for _ in range(3)]
     assert_close([graphed(x) for x in batches], [eager(x) for x in batches])
-    assert len(replays) == 2 and not copy.deepcopy(graphed)._graphs.recordings
+    assert len(replays) == 2
+    assert copy.deepcopy(graphed)._graphs.recordings == {}
     for model in (graphed, eager):
         model.norm0.bias.data = model.norm0.bias + 1
     assert_close([graphed(x) for x in batches], [eager(x) for x in batches])
     graphed.norm1.register_forward_hook(lambda *arguments: 0 * arguments[2])
-    assert not graphed(batches[0])[1].any() and len(replays) == 4
+    assert not graphed(batches[0])[1].any()
+    assert len(replays) == 4
 
 
 @torch.no_grad()
 def test_an_input_that_has_autocasts_type_is_recorded_under_autocast(replays):
-    (graphed, eager), x = pair(), images().bfloat16()
+    graphed, eager = pair()
+    x = images().bfloat16()
     with torch.autocast(DEVICE, torch.bfloat16):
         assert_close([graphed(x) for _ in range(2)][-1], eager(x))
     assert len(replays) == 1
@@ -114,4 +121,5 @@ def test_the_trial_fails_a_replay_that_ignores_its_input(replays, monkeypatch):
     right = kernel_trial.trial(torch.device(DEVICE), dict(design), torch.float32)
     monkeypatch.setattr(replay.Recording, '__call__', lambda self, x: replay._Replay.apply(self, *self.weights))
     wrong = kernel_trial.trial(torch.device(DEVICE), dict(design), torch.float32)
-    assert replays and right['error'] < right['limit'] < wrong['error']
+    assert replays
+    assert right['error'] < right['limit'] < wrong['error']

@@ -53,7 +53,9 @@ def test_a_classifier_goes_into_a_detector_with_one_line():
     torch.save({'head.fc.bias': torch.ones(9), **{f'backbone.{key}': value for key, value in state.items()}}, 'c.pth')
     model = narrow()
     line = load_pretrained(model, 'c.pth')
-    assert f'{len(state)}/{len(state) + 6}' in line and 'norm0, norm1, norm2 start fresh' in line and '\n' not in line
+    assert f'{len(state)}/{len(state) + 6}' in line
+    assert 'norm0, norm1, norm2 start fresh' in line
+    assert '\n' not in line
     assert_close({key: model.state_dict()[key] for key in state}, dict(state))
     assert not list(model.buffers())
 
@@ -77,7 +79,8 @@ def test_bias_tables_are_resized_to_another_window(by_init_cfg):
 def test_the_shipped_weights_load_whole():
     model = PLGViT('nano', init_cfg=dict(type='Pretrained', checkpoint='plgvit_mm::nano')).eval()
     model.init_weights()
-    assert sum(p.numel() for p in model.parameters()) < 6e6 and find_weights('plgvit_mm::nano').stat().st_size < 12e6
+    assert sum(p.numel() for p in model.parameters()) < 6e6
+    assert find_weights('plgvit_mm::nano').stat().st_size < 12e6
     saved = read_checkpoint('plgvit_mm::nano')
     assert saved.keys() == model.state_dict().keys()
     assert all(torch.equal(value, saved[key].float()) for key, value in model.state_dict().items())

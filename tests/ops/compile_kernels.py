@@ -18,8 +18,8 @@ from plgvit_mm.ops.paths import fused_ops
 SIZES = [(2, 25, 42), (1, 1, 2), (16, 16, 32), (3, 14, 7), (1, 31, 37)]
 
 
-class NoProducts(TorchDispatchMode):
-    """Their values play no part, and in 16 bits they take minutes on some CPUs."""
+class SkipMatmuls(TorchDispatchMode):
+    """Returns zeros for matrix multiplications. Their values do not matter, and in 16 bits they take minutes on some CPUs."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
@@ -53,6 +53,6 @@ def compiled(capability, dtype, arch, stage):
 
 if __name__ == '__main__':
     capability, dtype, arch, stage = sys.argv[1:]
-    with NoProducts():
+    with SkipMatmuls():
         sizes = list(compiled(int(capability), getattr(torch, dtype), arch, int(stage)))
     print(json.dumps([[(name, len(k.asm['cubin']), k.metadata.shared) for name, k in added] for added in sizes]))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from plgvit_mm.ops import attention, sampling
+from plgvit_mm.ops.reference import attention, sampling
 
 
 def test_attention_takes_at_most_65535_windows_at_a_time(monkeypatch):

@@ -13,7 +13,6 @@ import pytest
 import torch
 
 from plgvit_mm import PLGViT
-from plgvit_mm.analysis.speed.timing import Measurement
 from plgvit_mm.ops import earning
 
 GPU = torch.device('cuda', 0)
@@ -130,12 +129,12 @@ def test_the_trial_has_the_parents_modules_and_not_the_working_folders(monkeypat
     for name in ('json.py', 'plgvit_mm.py'):
         Path(name).write_text('raise SystemExit("shadowed")')
     monkeypatch.setattr(sys, 'path', ['', str(tmp_path), str(library), *sys.path])
-    monkeypatch.setattr(earning, 'TRIAL', [*earning.TRIAL[:-1], 'small_trial'])
+    monkeypatch.setattr(earning, '_program', 'small_trial')
     assert '2.00×' in earning.verdict(GPU, DESIGN, torch.float16).reason
 
 
 def test_the_real_trial_reads_the_request_and_prints_a_readable_result(monkeypatch, capsys):
-    module = import_module(earning.TRIAL_MODULE)
+    module = import_module(earning._program)
     measured = dict(error=0.001, limit=0.01, speed=2)
     calls = []
 
@@ -156,12 +155,12 @@ def test_the_real_trial_reads_the_request_and_prints_a_readable_result(monkeypat
 def test_the_real_trial_passes_right_kernels_and_fails_wrong_ones(monkeypatch):
     pytest.importorskip('triton', minversion='3.4')
     from plgvit_mm.analysis.speed import kernel_trial
-    from plgvit_mm.ops import resize_triton
+    from plgvit_mm.ops.triton import sampling
 
-    monkeypatch.setattr(kernel_trial, 'measure', lambda jobs, *_: {name: Measurement([1], 0) for name in jobs})
+    monkeypatch.setattr(kernel_trial, '_speedup', lambda *_: 1.0)
     design = asdict(PLGViT(dict(embed_dims=16, depths=(1, 1, 1, 1), head_dim=8), global_window_size=2).design)
     right = kernel_trial.trial(torch.device('cpu'), dict(design, out_indices=0), torch.float32)
-    resize = resize_triton.forward
-    monkeypatch.setattr(resize_triton, 'forward', lambda *args: 1.1 * resize(*args))
+    resize = sampling.resize_forward
+    monkeypatch.setattr(sampling, 'resize_forward', lambda *args: 1.1 * resize(*args))
     wrong = kernel_trial.trial(torch.device('cpu'), dict(design, out_indices=0), torch.float32)
     assert right['error'] < right['limit'] < wrong['error']

@@ -1,25 +1,31 @@
+"""The lean path's operations against the plain path."""
+
 import pytest
 import torch
+import torch.nn.functional as F
 
-from plgvit_mm.ops import ffn_lean, linear, sampling_lean
+from plgvit_mm.ops.lean import ffn, linear, sampling
 from plgvit_mm.ops.paths import LEAN, PLAIN
 
+from . import plain
 from .cases import assert_agrees, attention_arguments, ffn_weights, half_of_a_map
 
-DTYPES = [torch.float32, *([torch.bfloat16, torch.float16] if torch.__version__ >= '2.3' else [])]
+DTYPES = [torch.float32]
+if torch.__version__ >= '2.3':
+    DTYPES += [torch.bfloat16, torch.float16]
 
 
 @pytest.fixture(autouse=True)
 def through_onednn(monkeypatch):
-    monkeypatch.setattr(linear, '_ONEDNN_WINS', linear._HAS_ONEDNN)
-    monkeypatch.setattr(linear, '_LEAST_WORK', 0)
+    monkeypatch.setattr(linear, '_PREFER_ONEDNN', linear._HAS_ONEDNN)
+    monkeypatch.setattr(linear, '_MIN_MULTIPLICATIONS', 0)
 
 
 @pytest.mark.parametrize('dtype', DTYPES, ids=str)
 @pytest.mark.parametrize('shape', [(2, 53, 9, 8), (7, 5, 3, 8), (1, 47, 1, 8), (2, 120, 130, 8)], ids=str)
 def test_ffn_whole_and_in_bands(shape, dtype, monkeypatch):
-    monkeypatch.setattr(ffn_lean, 'BAND', 1)
-    assert_agrees(LEAN.ccf_ffn, PLAIN.ccf_ffn, (torch.randn(shape), ffn_weights(shape[3])), dtype)
+    monkeypatch.setattr(ffn, 'BAND_SIZE', 1)
+    assert_agrees(LEAN.ccf_ffn, plain.ccf_ffn, (torch.randn(shape), ffn_weights(shape[3])), dtype)
 
 
 @pytest.mark.parametrize('inputs, outputs', [(6, 40), (40, 6), (1, 1)])
@@ -27,7 +33,7 @@ def test_ffn_whole_and_in_bands(shape, dtype, monkeypatch):
 @pytest.mark.parametrize('biased', [True, False])
 def test_linear_on_half_of_a_map(shape, inputs, outputs, biased):
     arguments = half_of_a_map(*shape, inputs), torch.randn(outputs, inputs), torch.randn(outputs) if biased else None
-    assert_agrees(LEAN.linear, PLAIN.linear, arguments)
+    assert_agrees(LEAN.linear, F.linear, arguments)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +52,7 @@ def test_only_amd_with_avx512_leaves_mkl(description, vectors, slow, monkeypatch
 
 
 def test_attention():
-    assert_agrees(LEAN.window_attention, PLAIN.window_attention, attention_arguments(2, 19, 23, 2, 24, 7))
+    assert_agrees(LEAN.window_attention, plain.window_attention, attention_arguments(2, 19, 23, 2, 24, 7))
 
 
 @pytest.mark.parametrize('dtype', DTYPES, ids=str)
@@ -54,13 +60,13 @@ def test_attention():
 def test_the_sampling_that_gpus_take(height, width, dtype):
     for pooling in ('max', 'avg', 'max+avg'):
         arguments = half_of_a_map(2, height, width, 6), 14, pooling
-        assert_agrees(sampling_lean.pool_by_products, PLAIN.patch_sample, arguments, dtype)
-    assert_agrees(sampling_lean.resize_by_products, PLAIN.resize, (torch.randn(2, 14, 14, 6), height, width), dtype)
+        assert_agrees(sampling.pool_by_matmul, PLAIN.patch_sample, arguments, dtype)
+    assert_agrees(sampling.resize_by_matmul, PLAIN.resize, (torch.randn(2, 14, 14, 6), height, width), dtype)
 
 
 def test_matrices_made_for_inference_serve_training():
     x = torch.randn(1, 5, 5, 2, requires_grad=True)
     with torch.inference_mode():
-        sampling_lean.resize_by_products(x, 41, 43)
-    sampling_lean.resize_by_products(x, 41, 43).sum().backward()
+        sampling.resize_by_matmul(x, 41, 43)
+    sampling.resize_by_matmul(x, 41, 43).sum().backward()
     assert x.grad.sum().item() == pytest.approx(41 * 43 * 2)

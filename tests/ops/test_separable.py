@@ -1,10 +1,13 @@
+"""Pooling and resizing one axis at a time, against PyTorch's own functions."""
+
 import random
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from plgvit_mm.ops import sampling, separable
+from plgvit_mm.ops import separable
+from plgvit_mm.ops.reference import sampling
 
 from ..helpers import gradients, narrow, scrambled
 
@@ -31,10 +34,12 @@ def test_pooling_and_resize_equal_pytorchs(seed):
 
 
 def test_deterministic_mode_avoids_the_ops_that_raise_on_cuda():
-    model, x = scrambled(narrow()), torch.randn(2, 3, 75, 53)
+    model = scrambled(narrow())
+    x = torch.randn(2, 3, 75, 53)
     torch.use_deterministic_algorithms(True)
     with torch.profiler.profile() as profile:
         first = gradients(model, x)
     assert_close(gradients(model, x), first, rtol=0, atol=0)
     used = {event.name for event in profile.events()}
-    assert 'aten::addmm' in used and not [name for name in used if 'adaptive_' in name or 'upsample' in name]
+    assert 'aten::addmm' in used
+    assert [name for name in used if 'adaptive_' in name or 'upsample' in name] == []

@@ -1,7 +1,8 @@
 """The trial of the Triton kernels or of CUDA graphs. :mod:`plgvit_mm.ops.earning` runs it in a child process."""
 
 import json
-from functools import partial
+import statistics
+import time
 from typing import Any
 
 import torch
@@ -11,7 +12,6 @@ from ...models import PLGViT
 from ...models.graphs import STREAK, Graphs
 from ...ops.precision import autocast_to
 from .agreement import Trial, distance, results
-from .timing import measure
 
 _FLOAT32_LIMIT = 5e-3
 _HALF_LIMIT_FACTOR = 3  # in a 16-bit type, the limit is this many times the plain path's own error
@@ -63,10 +63,32 @@ def trial(device: torch.device, design: dict[str, Any], dtype: torch.dtype) -> d
     if candidate.path != candidate.impl:
         raise RuntimeError('the kernels cannot run here')
 
-    jobs = dict(baseline=partial(_train, baseline, images, dtype), candidate=partial(_train, candidate, images, dtype))
-    rounds = 7 if images.is_cuda else 1
-    times = measure(jobs, device, rounds)
-    return dict(error=error, limit=limit, speed=times['baseline'].median / times['candidate'].median)
+    return dict(error=error, limit=limit, speed=_speedup(candidate, baseline, images, dtype))
+
+
+def _speedup(candidate: PLGViT, baseline: PLGViT, images: Tensor, dtype: torch.dtype) -> float:
+    """Return how many times faster the candidate trains. The two take turns, so that any drift affects both."""
+    warm_up_rounds = 3 if images.is_cuda else 0
+    timed_rounds = 7 if images.is_cuda else 1
+    baseline_times = []
+    candidate_times = []
+    for _ in range(warm_up_rounds + timed_rounds):
+        baseline_times.append(_training_time(baseline, images, dtype))
+        candidate_times.append(_training_time(candidate, images, dtype))
+    return statistics.median(baseline_times[warm_up_rounds:]) / statistics.median(candidate_times[warm_up_rounds:])
+
+
+def _training_time(model: PLGViT, images: Tensor, dtype: torch.dtype) -> float:
+    start = _clock(images.device)
+    _train(model, images, dtype)
+    return _clock(images.device) - start
+
+
+def _clock(device: torch.device) -> float:
+    """Wait until the device has finished its work, and return the time in seconds."""
+    if device.type == 'cuda':
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
 
 
 def _record_graphs(model: PLGViT, images: Tensor, dtype: torch.dtype) -> None:
