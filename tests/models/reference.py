@@ -1,6 +1,7 @@
 """The paper's equations read naively, with loops over windows, heads, bins and taps.
 
-It shares no code with the package, and takes one ``(H, W, C)`` image at a time.
+It shares no code with the package, and takes one ``(H, W, C)`` image at a time. ``w`` is the state dict, ``name``
+is a layer's prefix in it, and ``o`` has the backbone's options.
 """
 
 import math
@@ -29,7 +30,9 @@ def embed(x, top, left, height, width):
 
 def conv(x, w, name, stride=1, pad=1):
     kernel = w[f'{name}.weight']
-    size, rows, columns = kernel.shape[-1], math.ceil(x.shape[0] / stride), math.ceil(x.shape[1] / stride)
+    size = kernel.shape[-1]
+    rows = math.ceil(x.shape[0] / stride)
+    columns = math.ceil(x.shape[1] / stride)
     canvas = embed(x, pad, pad, rows * stride + size, columns * stride + size)
     out = w.get(f'{name}.bias', 0)
     for i in range(size):
@@ -55,9 +58,10 @@ def attention(window, w, name, head_dim):
     size, _, dim = window.shape
     q, k, v = linear(window.reshape(-1, dim), w, f'{name}.qkv').split(dim, 1)
     cells = [(y, x) for y in range(size) for x in range(size)]
-    offsets = torch.tensor(
-        [[(qy - ky + size - 1) * (2 * size - 1) + qx - kx + size - 1 for ky, kx in cells] for qy, qx in cells]
-    )
+    table_rows = []
+    for qy, qx in cells:
+        table_rows.append([(qy - ky + size - 1) * (2 * size - 1) + qx - kx + size - 1 for ky, kx in cells])
+    offsets = torch.tensor(table_rows)
     heads = []
     for head in range(dim // head_dim):
         part = slice(head * head_dim, (head + 1) * head_dim)
@@ -68,7 +72,7 @@ def attention(window, w, name, head_dim):
     return linear(torch.cat(heads, 1), w, f'{name}.proj').reshape(size, size, dim)
 
 
-def local(x, w, name, size, head_dim):
+def local_branch(x, w, name, size, head_dim):
     out = torch.zeros_like(x)
     for top in range(0, x.shape[0], size):
         for left in range(0, x.shape[1], size):
@@ -86,7 +90,8 @@ def pool(x, size, pooling):
     for i in range(size):
         for j in range(size):
             cell = x[span(i, x.shape[0]), span(j, x.shape[1])].flatten(0, 1)
-            cells.append(cell.max(0).values * ('max' in pooling) + cell.mean(0) * ('avg' in pooling))
+            pooled = {'max': cell.max(0).values, 'avg': cell.mean(0)}
+            cells.append(sum(pooled[kind] for kind in pooling.split('+')))
     return torch.stack(cells).reshape(size, size, -1)
 
 
@@ -102,7 +107,7 @@ def bilinear(x, height, width):
     return stretch(stretch(x, height).transpose(0, 1), width).transpose(0, 1)
 
 
-def far_branch(x, w, name, head_dim, o):
+def global_branch(x, w, name, head_dim, o):
     if o['global_branch'] == 'attention':
         window = pool(x, o['global_window_size'], o['pooling'])
         return bilinear(attention(window, w, name, head_dim), *x.shape[:2])
@@ -112,13 +117,14 @@ def far_branch(x, w, name, head_dim, o):
 
 def block(x, w, name, stage, head_dim, o):
     """Eq. 1 and Eq. 3."""
-    y, half = norm(x, w, f'{name}.norm1'), x.shape[2] // 2
+    y = norm(x, w, f'{name}.norm1')
+    half = x.shape[2] // 2
     if stage == 3 or o['global_branch'] == 'none':
-        y = local(y, w, f'{name}.attn.local_branch', o['window_size'], head_dim)
+        y = local_branch(y, w, f'{name}.attn.local_branch', o['window_size'], head_dim)
     else:
         near, far = (y[..., :half], y[..., half:]) if o['channel_split'] else (y, y)
-        near = local(near, w, f'{name}.attn.local_branch', o['window_size'], head_dim)
-        y = torch.cat([near, far_branch(far, w, f'{name}.attn.global_branch', head_dim, o)], 2)
+        near = local_branch(near, w, f'{name}.attn.local_branch', o['window_size'], head_dim)
+        y = torch.cat([near, global_branch(far, w, f'{name}.attn.global_branch', head_dim, o)], 2)
         y = y if o['channel_split'] else linear(y, w, f'{name}.attn.fuse')
     x = x + y
     y = linear(norm(x, w, f'{name}.norm2'), w, f'{name}.ffn.fc1')
@@ -141,11 +147,10 @@ PAPER = dict(
 def backbone(image, w, depths, head_dim, **options):
     o = {**PAPER, **options}
     convolutional = o['downsample'] == 'conv'
-    x = (
-        downsample(conv(image, w, 'stem.conv', 2), w, 'stem.downsample')
-        if convolutional
-        else patches(image, w, 'stem', 4)
-    )
+    if convolutional:
+        x = downsample(conv(image, w, 'stem.conv', 2), w, 'stem.downsample')
+    else:
+        x = patches(image, w, 'stem', 4)
     outs = []
     for stage, depth in enumerate(depths):
         if stage:

@@ -1,4 +1,8 @@
-"""The backbone's use of CUDA graphs. Without a GPU, a recording reruns its pass into the tensors that it first gave."""
+"""The backbone's use of CUDA graphs.
+
+Without a GPU, these tests replace the recording by a function that reruns its pass into the same tensors.
+tests/cuda/device/test_backbone.py runs the real recording.
+"""
 
 import copy
 from dataclasses import asdict

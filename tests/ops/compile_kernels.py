@@ -19,7 +19,7 @@ SIZES = [(2, 25, 42), (1, 1, 2), (16, 16, 32), (3, 14, 7), (1, 31, 37)]
 
 
 class SkipMatmuls(TorchDispatchMode):
-    """Returns zeros for matrix multiplications. Their values do not matter, and in 16 bits they take minutes on some CPUs."""
+    """Skips matrix multiplications. Their values do not matter, and in 16 bits they take minutes on some CPUs."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
@@ -32,7 +32,8 @@ def compiled(capability, dtype, arch, stage):
     triton.runtime.driver.set_active(
         SimpleNamespace(get_current_device=lambda: 0, get_current_stream=lambda _: 0, get_current_target=lambda: target)
     )
-    kernels, run = {}, triton.JITFunction.run
+    kernels = {}
+    run = triton.JITFunction.run
 
     def compile_only(self, *args, warmup, **kwargs):
         kernel = run(self, *args, warmup=True, **kwargs)
@@ -55,4 +56,7 @@ if __name__ == '__main__':
     capability, dtype, arch, stage = sys.argv[1:]
     with SkipMatmuls():
         sizes = list(compiled(int(capability), getattr(torch, dtype), arch, int(stage)))
-    print(json.dumps([[(name, len(k.asm['cubin']), k.metadata.shared) for name, k in added] for added in sizes]))
+    report = []
+    for added in sizes:
+        report.append([(name, len(kernel.asm['cubin']), kernel.metadata.shared) for name, kernel in added])
+    print(json.dumps(report))

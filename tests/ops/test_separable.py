@@ -12,25 +12,27 @@ from plgvit_mm.ops.reference import sampling
 from ..helpers import gradients, narrow, scrambled
 
 
-def same_with_gradient(ours, theirs, x):
-    a, b = ours(x), theirs(x)
-    assert_close(a, b)
-    seed = torch.randn_like(a)
-    assert_close(torch.autograd.grad(a, x, seed), torch.autograd.grad(b, x, seed))
+def assert_same_values_and_gradients(function, reference, x, *arguments):
+    actual = function(x, *arguments)
+    expected = reference(x, *arguments)
+    assert_close(actual, expected)
+    dout = torch.randn_like(actual)
+    assert_close(torch.autograd.grad(actual, x, dout), torch.autograd.grad(expected, x, dout))
 
 
 @pytest.mark.parametrize('seed', range(20))
 def test_pooling_and_resize_equal_pytorchs(seed):
     rng = random.Random(seed)
-    height, width, size = rng.randint(1, 45), rng.randint(1, 45), rng.choice([1, 3, 7, 14])
-    x = torch.randn(2, height, width, 3, dtype=torch.float64).round(decimals=seed % 2 * 9).requires_grad_()  # ties too
+    height = rng.randint(1, 45)
+    width = rng.randint(1, 45)
+    size = rng.choice([1, 3, 7, 14])
+    x = torch.randn(2, height, width, 3, dtype=torch.float64)
+    if seed % 2 == 0:
+        x = x.round()  # so that the maximum has ties
+    x.requires_grad_()
     for pooling in ('max', 'avg', 'max+avg'):
-        same_with_gradient(
-            lambda x, p=pooling: separable.patch_sample(x, size, p),
-            lambda x, p=pooling: sampling.patch_sample(x, size, p),
-            x,
-        )
-    same_with_gradient(lambda x: separable.resize(x, width, size), lambda x: sampling.resize(x, width, size), x)
+        assert_same_values_and_gradients(separable.patch_sample, sampling.patch_sample, x, size, pooling)
+    assert_same_values_and_gradients(separable.resize, sampling.resize, x, width, size)
 
 
 def test_deterministic_mode_avoids_the_ops_that_raise_on_cuda():

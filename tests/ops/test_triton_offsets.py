@@ -16,7 +16,8 @@ BATCH = 2**31 // (SIDE * SIDE * C) + 2
 def last_programs_only(monkeypatch):
     from triton.runtime import interpreter
 
-    builder, call = interpreter.interpreter_builder, interpreter.GridExecutor.__call__
+    builder = interpreter.interpreter_builder
+    call = interpreter.GridExecutor.__call__
     set_index = builder.set_grid_idx
 
     def run(self, *args, **kwargs):
@@ -40,13 +41,16 @@ def ending_in(image, batch):
 
 
 def assert_last_image_is_right(function, x, batch=BATCH):
-    small, big = x.half().requires_grad_(), ending_in(x.half(), batch).requires_grad_()
-    wanted, out = function(small), function(big)
+    small = x.half().requires_grad_()
+    big = ending_in(x.half(), batch).requires_grad_()
+    expected = function(small)
+    out = function(big)
     assert max(big.numel(), out.numel()) > 2**31
-    torch.testing.assert_close(out[-1:], wanted)
-    dout = torch.randn_like(wanted)
-    [wanted], [grad] = torch.autograd.grad(wanted, small, dout), torch.autograd.grad(out, big, ending_in(dout, batch))
-    torch.testing.assert_close(grad[-1:], wanted)
+    torch.testing.assert_close(out[-1:], expected)
+    dout = torch.randn_like(expected)
+    [expected_gradient] = torch.autograd.grad(expected, small, dout)
+    [gradient] = torch.autograd.grad(out, big, ending_in(dout, batch))
+    torch.testing.assert_close(gradient[-1:], expected_gradient)
 
 
 def test_sampling():
@@ -59,14 +63,17 @@ def test_sampling():
 def test_attention():
     from plgvit_mm.ops.triton.attention import Attention
 
-    pad, table, qkv = torch.randn(3 * C), torch.randn(169, 1), torch.randn(1, SIDE, SIDE, 3 * C)
+    pad = torch.randn(3 * C)
+    table = torch.randn(169, 1)
+    qkv = torch.randn(1, SIDE, SIDE, 3 * C)
     assert_last_image_is_right(lambda x: Attention.apply(x, pad, table, 1, 7), qkv, BATCH // 3 + 2)
 
 
 def test_ffn_chain():
     from plgvit_mm.ops.triton.ffn import CHAIN
 
-    w, (hidden, dout) = ffn_weights(C // 4), torch.randn(2, 1, SIDE, SIDE, C).half()
+    w = ffn_weights(C // 4)
+    hidden, dout = torch.randn(2, 1, SIDE, SIDE, C).half()
     results = []
     for batch in (1, BATCH):
         out, kept = CHAIN.forward(ending_in(hidden, batch), w, True)
