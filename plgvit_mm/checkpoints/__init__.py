@@ -1,1 +1,1 @@
-"""Checkpoints: reading them safely, what they hold, fitting them to a model, and saving them."""
+"""Reads checkpoints safely, checks that they fit a model, and saves them atomically."""

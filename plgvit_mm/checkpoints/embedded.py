@@ -1,9 +1,9 @@
-"""The config inside a checkpoint, read as data. MMEngine keeps it as Python source, which is never run here."""
+"""Reads the config inside a checkpoint as data. MMEngine stores it as Python source, which is never run here."""
 
 import ast
 import importlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,43 @@ from mmengine.registry import Registry
 from ..errors import UserError
 
 _SCOPES = ('mmdet', 'mmseg', 'mmpretrain')
-# What predicting and scoring need. Hooks, imports and output folders stay out.
-_KEPT = {
-    *('default_scope', 'model', 'data_preprocessor', 'data_root', 'tile_size', 'tta_model', 'tta_pipeline'),
-    *(f'{split}_{part}' for split in ('val', 'test') for part in ('dataloader', 'evaluator')),
+_REMEDY = 'Give the config too: a copy is in the work folder.'
+
+# The top-level keys that predicting and scoring need. Hooks, imports and output folders stay out.
+_KEPT_KEYS = {
+    'task',
+    'default_scope',
+    'model',
+    'data_preprocessor',
+    'data_root',
+    'tile_size',
+    'tta_model',
+    'tta_pipeline',
     'train_dataloader',
+    'val_dataloader',
+    'val_evaluator',
+    'test_dataloader',
+    'test_evaluator',
 }
-_DROPPED = {'init_cfg', 'pretrained', 'backend_args', 'file_client_args', 'collect_dir', 'worker_init_fn'}
-_DROPPED |= {'outfile_prefix', 'output_dir', 'out_file_path', 'submission'}
-_BUILDERS = ('MODELS', 'TASK_UTILS', 'DATASETS', 'DATA_SAMPLERS', 'TRANSFORMS', 'METRICS', 'BATCH_AUGMENTS')
-_UNREGISTERED = {'nms', 'soft_nms', 'RoIAlign', 'RoIPool', 'default_collate', 'pseudo_collate', 'Linear'}
-# These evaluate an argument as Python, or fetch and load a file that an argument names.
-_REFUSED = (
+# These keys are removed at any depth, because they load a file, call a function or choose where to write.
+_DROPPED_KEYS = {
+    'init_cfg',
+    'pretrained',
+    'backend_args',
+    'file_client_args',
+    'collect_dir',
+    'worker_init_fn',
+    'outfile_prefix',
+    'output_dir',
+    'out_file_path',
+    'submission',
+}
+
+# A `type` must name a class in one of these registries, or be one of the harmless names that are in none of them.
+_REGISTRIES = ('MODELS', 'TASK_UTILS', 'DATASETS', 'DATA_SAMPLERS', 'TRANSFORMS', 'METRICS', 'BATCH_AUGMENTS')
+_UNREGISTERED_TYPES = {'nms', 'soft_nms', 'RoIAlign', 'RoIPool', 'default_collate', 'pseudo_collate', 'Linear'}
+# Classes whose names begin like this evaluate an argument as Python, or load or write a file that an argument names.
+_REFUSED_PREFIXES = (
     'CameraMotionCompensation',
     'TIMMBackbone',
     'TimmClassifier',
@@ -35,67 +60,121 @@ _REFUSED = (
 )
 
 
-def _value(node: ast.expr) -> Any:
+def config_in(checkpoint: Mapping[str, Any], source: str | Path) -> Config:
+    """Return the part of a checkpoint's training config that predicts and scores.
+
+    Args:
+        checkpoint: A checkpoint in MMEngine's form.
+        source: Its path, which becomes the config's ``filename``.
+
+    Returns:
+        A config that can build only registered classes.
+    """
+    text = checkpoint['meta'].get('cfg')
+    if not isinstance(text, str):
+        raise UserError(f'{source}: the file holds weights, but no config. {_REMEDY}')
+    try:
+        settings = _parse_settings(text)
+    except (SyntaxError, ValueError, TypeError, RecursionError) as error:
+        raise UserError(f'{source}: its config is not plain data, and will not be run. {_REMEDY}') from error
+
+    settings = _without_keys(settings, _DROPPED_KEYS)
+    train_loader = settings.pop('train_dataloader', None)
+    if train_loader:  # only the paths of its images are needed
+        settings['train_dataloader'] = dict(dataset=_without_keys(train_loader.get('dataset'), {'pipeline'}))
+
+    scope = settings.get('default_scope')
+    if scope not in _SCOPES or not isinstance(settings.get('model'), dict):
+        raise UserError(f'{source}: it holds no detector, segmenter or classifier. {_REMEDY}')
+    importlib.import_module(f'{scope}.models')  # which registers MMCV's layers too
+    for key, value in _leaf_settings(settings):
+        if _could_run_code(key, value, scope):
+            raise UserError(
+                f'{source}: its config names {value!r}, which could run code. If that is your own, import it first. '
+                'Or give the config too: a copy is in the work folder.'
+            )
+    return Config(settings, cfg_text=text, filename=str(source))
+
+
+def _parse_settings(text: str) -> dict[str, Any]:
+    """Return the values that a config's source assigns to the keys that are kept."""
+    settings = {}
+    for statement in ast.parse(text).body:
+        if not isinstance(statement, ast.Assign):
+            continue
+        target = statement.targets[0]
+        if isinstance(target, ast.Name) and target.id in _KEPT_KEYS:
+            settings[target.id] = _parse_value(statement.value)
+    return settings
+
+
+def _parse_value(node: ast.expr) -> Any:
+    """Do what ``ast.literal_eval`` does, and also accept ``dict(...)`` and ``inf``, which MMEngine writes."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == 'dict':
-        return dict(*map(_value, node.args), **{str(item.arg): _value(item.value) for item in node.keywords})
+        arguments = [_parse_value(argument) for argument in node.args]
+        keywords = {str(keyword.arg): _parse_value(keyword.value) for keyword in node.keywords}
+        return dict(*arguments, **keywords)
     if isinstance(node, ast.Dict):
-        return {key and _value(key): _value(item) for key, item in zip(node.keys, node.values, strict=True)}
-    if isinstance(node, (ast.List, ast.Tuple)):
-        return (list if isinstance(node, ast.List) else tuple)(map(_value, node.elts))
-    return math.inf if isinstance(node, ast.Name) and node.id == 'inf' else ast.literal_eval(node)
+        entries = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                raise ValueError('** is not plain data')
+            entries[_parse_value(key)] = _parse_value(value)
+        return entries
+    if isinstance(node, ast.List):
+        return [_parse_value(element) for element in node.elts]
+    if isinstance(node, ast.Tuple):
+        return tuple(_parse_value(element) for element in node.elts)
+    if isinstance(node, ast.Name) and node.id == 'inf':
+        return math.inf
+    return ast.literal_eval(node)
 
 
-def _cleaned(value: Any, *more: str) -> Any:
+def _without_keys(value: Any, keys: Collection[str]) -> Any:
+    """Copy nested settings, and leave out these keys at every depth."""
     if isinstance(value, dict):
-        return {key: _cleaned(item, *more) for key, item in value.items() if key not in _DROPPED and key not in more}
-    return type(value)(_cleaned(item, *more) for item in value) if isinstance(value, (list, tuple)) else value
+        return {key: _without_keys(item, keys) for key, item in value.items() if key not in keys}
+    if isinstance(value, list):
+        return [_without_keys(item, keys) for item in value]
+    if isinstance(value, tuple):
+        return tuple(_without_keys(item, keys) for item in value)
+    return value
 
 
-def _leaves(value: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
-    if isinstance(value, (dict, list, tuple)) and key != 'metainfo':
-        for inner, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
-            yield from _leaves(item, inner)
+def _leaf_settings(value: object, key: object = None) -> Iterator[tuple[object, object]]:
+    """Yield each single value in nested settings, with the nearest key above it."""
+    if key == 'metainfo':  # class names and colours, from which nothing is built
+        yield key, value
+    elif isinstance(value, dict):
+        for inner_key, item in value.items():
+            yield from _leaf_settings(item, inner_key)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _leaf_settings(item, key)
     else:
         yield key, value
 
 
-def _is_registered(kind: Any, scope: str) -> bool:
-    """A registry would import any other name, and call what it finds."""
-    prefix, _, name = str(kind).rpartition('.')
-    if prefix not in ('', 'mmengine', *_SCOPES) or not name.isidentifier() or name.startswith(_REFUSED):
+def _could_run_code(key: object, value: object, scope: str) -> bool:
+    """Return whether building a config with this setting could import a module or unpickle a file."""
+    if key == 'type' and not _is_allowed_type(str(value), scope):
+        return True
+    if key == '_scope_' and value not in _SCOPES:
+        return True
+    return str(value).lower().endswith(('.pkl', '.pickle'))
+
+
+def _is_allowed_type(type_name: str, scope: str) -> bool:
+    """Return whether a ``type`` is registered and harmless. A registry would import any other name, and call it."""
+    prefix, _, name = type_name.rpartition('.')
+    if prefix not in ('', 'mmengine', *_SCOPES) or not name.isidentifier() or name.startswith(_REFUSED_PREFIXES):
         return False
     registries = importlib.import_module(f'{prefix or scope}.registry')
-    for builder in _BUILDERS:
-        registry: Registry | None = getattr(registries, builder, None)
+    for registry_name in _REGISTRIES:
+        registry: Registry | None = getattr(registries, registry_name, None)
         while registry is not None:
             registry.import_from_location()
             if name in registry.module_dict:
                 return True
             registry = registry.parent
-    return name in _UNREGISTERED
-
-
-def config_in(checkpoint: Mapping[str, Any], source: str | Path) -> Config:
-    """The part of the training config that predicts and scores. It can build registered classes alone."""
-    remedy = 'Give the config too: a copy is in the work folder'
-    if not isinstance(text := checkpoint['meta'].get('cfg'), str):
-        raise UserError(f'{source}: the file holds weights, but no config. {remedy}.')
-    try:
-        assigned = [(line.targets[0], line.value) for line in ast.parse(text).body if isinstance(line, ast.Assign)]
-        settings = {name: _value(value) for target, value in assigned if (name := getattr(target, 'id', '')) in _KEPT}
-    except (SyntaxError, ValueError, TypeError, RecursionError) as error:
-        raise UserError(f'{source}: its config is not plain data, and will not be run. {remedy}.') from error
-    settings, scope = _cleaned(settings), settings.get('default_scope')
-    if loader := settings.pop('train_dataloader', None):  # for the paths of its images alone
-        settings['train_dataloader'] = dict(dataset=_cleaned(loader.get('dataset'), 'pipeline'))
-    if scope not in _SCOPES or not isinstance(settings.get('model'), dict):
-        raise UserError(f'{source}: it holds no detector, segmenter or classifier. {remedy}.')
-    importlib.import_module(f'{scope}.models')  # which registers mmcv's layers too
-    for key, value in _leaves(settings):
-        unknown = (key == 'type' and not _is_registered(value, scope)) or (key == '_scope_' and value not in _SCOPES)
-        if unknown or str(value).lower().endswith(('.pkl', '.pickle')):
-            raise UserError(
-                f'{source}: its config names {value!r}, which could run code. If that is your own, import it first. '
-                f'Or: {remedy[0].lower()}{remedy[1:]}.'
-            )
-    return Config(settings, cfg_text=text, filename=str(source))
+    return name in _UNREGISTERED_TYPES

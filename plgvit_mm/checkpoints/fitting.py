@@ -1,45 +1,61 @@
-"""Checks that a checkpoint fits a whole model, where MMEngine would warn and go on with random layers."""
+"""Checks that a checkpoint fits a whole model. MMEngine would only warn, and go on with random layers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmengine.logging import MMLogger
-from mmengine.model import BaseTTAModel, is_model_wrapper
+from mmengine.model import BaseModel, BaseTTAModel, is_model_wrapper
 from torch import Tensor, nn
 
 from ..errors import UserError, abridged
 from ..models import PLGViT, TimmFeatureExtractor
-from .backbone import backbone_weights, compare, fits
+from .backbone import backbone_weights, can_load, compare
 from .classes import describe_matches, fit_classes
-from .files import FORMAT, read_checkpoint, weights_of
+from .files import FORMAT, Checkpoint, read_checkpoint, weights_of
+from .metadata import read_metadata
+
+_MIN_LOADED_FRACTION = 0.75  # of the weight matrices of one of upstream's backbones
 
 
-def bare(model: nn.Module) -> Any:
+def bare(model: nn.Module) -> BaseModel:
+    """Return the model inside any wrappers for distributed training or test-time augmentation."""
     while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
         model = model.get_submodule('module')
     return model
 
 
-def read_model_checkpoint(source: str) -> dict[str, Any]:
-    """Read any form of checkpoint into MMEngine's: ``meta``, ``state_dict`` and whatever else it has."""
+def read_model_checkpoint(source: str) -> Checkpoint:
+    """Read a checkpoint of any form, and return it in MMEngine's form, with ``meta`` and ``state_dict``."""
     saved = read_checkpoint(source)
     weights = weights_of(saved, source)
     checkpoint = {key: value for key, value in saved.items() if not isinstance(value, Tensor)}
     if not isinstance(checkpoint.get('meta'), dict):
         checkpoint['meta'] = {}
     checkpoint['meta'].pop('config', None)  # Runner.resume would run this text as Python
-    if checkpoint['meta'].get('plgvit', {}).get('format', FORMAT) > FORMAT:
-        raise UserError(f'{source}: saved by a newer plgvit-mm. Upgrade to open it.')
-    if list(weights) != list(checkpoint.get('state_dict', ())):  # otherwise keep it, for its layer versions
+    _check_metadata(checkpoint, source)
+
+    # A saved state dict also holds the versions of its layers, so it is kept unless its keys had to change.
+    if list(weights) != list(checkpoint.get('state_dict', ())):
         checkpoint['state_dict'] = weights
     return checkpoint
 
 
+def _check_metadata(checkpoint: Checkpoint, source: str) -> None:
+    """Refuse a checkpoint whose ``meta['plgvit']`` this version cannot read."""
+    try:
+        if checkpoint['meta'].get('plgvit', {}).get('format', FORMAT) > FORMAT:
+            raise UserError(f'{source}: saved by a newer plgvit-mm. Upgrade to open it.')
+        read_metadata(checkpoint)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise UserError(f"{source}: meta['plgvit'] has a missing or damaged field: {error}.") from error
+
+
 def check_backbone(model: nn.Module, state: Mapping[str, Tensor], source: str) -> None:
-    """For fine-tuning: the heads may differ, the backbone may not."""
-    if not set(state) & set(model.state_dict()):
+    """Check that the weights fit the model's backbone. That is enough for fine-tuning, where the heads may differ."""
+    model_keys = set(model.state_dict())
+    if model_keys.isdisjoint(state):
         raise UserError(
-            f'{source}: 0/{len(model.state_dict())} tensors matched this model. '
+            f'{source}: 0/{len(model_keys)} tensors matched this model. '
             "If these are a backbone's weights alone, give them to --pretrained."
         )
     backbone = getattr(model, 'backbone', None)
@@ -50,69 +66,98 @@ def check_backbone(model: nn.Module, state: Mapping[str, Tensor], source: str) -
 
 
 def check_whole(model: nn.Module, state: Mapping[str, Tensor], source: str) -> None:
-    """For testing, predicting and resuming: every layer must get its weights."""
+    """Check that every layer of the model gets its weights, as testing, predicting and resuming need."""
     check_backbone(model, state, source)
-    own = {key: value for key, value in model.state_dict().items() if not key.endswith('num_batches_tracked')}
-    unfit = [
-        f'{key} is {tuple(state[key].shape)}, not {tuple(value.shape)}' if key in state else f'{key} is missing'
-        for key, value in own.items()
-        if key not in state or not fits(key, state[key], value)
-    ]
-    if unfit:
+    expected = {key: value for key, value in model.state_dict().items() if not key.endswith('num_batches_tracked')}
+    problems = []
+    for key, parameter in expected.items():
+        if key not in state:
+            problems.append(f'{key} is missing')
+        elif not can_load(key, state[key], parameter):
+            problems.append(f'{key} is {tuple(state[key].shape)}, not {tuple(parameter.shape)}')
+    if problems:
+        matched = len(expected) - len(problems)
         raise UserError(
-            f'{source}: the checkpoint does not fit the config: {len(own) - len(unfit)}/{len(own)} tensors matched. '
-            f'{abridged(unfit)}.\nUse the config that it was trained with: a copy is in its work folder.'
+            f'{source}: the checkpoint does not fit the config: {matched}/{len(expected)} tensors matched. '
+            f'{abridged(problems)}.\nUse the config that it was trained with: a copy is in its work folder.'
         )
 
 
 def saved_classes(checkpoint: Mapping[str, Any]) -> list[str]:
-    return list(checkpoint['meta'].get('dataset_meta', {}).get('classes') or ())
-
-
-def numbers_classes_by_name(checkpoint: Mapping[str, Any], model: nn.Module) -> bool:
-    """Whether its labels follow the config's order, as in all our runs. Upstream's follow the label file's."""
-    return 'plgvit' in checkpoint['meta'] or any(isinstance(module, PLGViT) for module in model.modules())
+    """Return the names of the classes that a checkpoint was trained on, or an empty list if it has none."""
+    dataset_meta = checkpoint['meta'].get('dataset_meta', {})
+    return list(dataset_meta.get('classes') or ())
 
 
 def check_class_order(checkpoint: Mapping[str, Any], classes: Sequence[str] | None, source: str) -> None:
+    """Refuse a checkpoint that has one of the config's classes at another index. Other names are only a warning."""
     trained = saved_classes(checkpoint)
-    if not trained or not classes or trained == list(classes):
+    configured = list(classes or ())
+    if not trained or not configured or trained == configured:
         return
-    message = f"{source}: trained on the classes {abridged(trained, 12)}, but the config's are {abridged(classes, 12)}."
-    if any(name in classes and list(classes).index(name) != index for index, name in enumerate(trained)):
-        raise UserError(f'{message} Its predictions would get the wrong names. Use the order that it was trained with.')
+    message = (
+        f"{source}: trained on the classes {abridged(trained, 12)}, but the config's are {abridged(configured, 12)}."
+    )
+    for index, name in enumerate(trained):
+        if name in configured and configured.index(name) != index:
+            raise UserError(
+                f'{message} Its predictions would get the wrong names. Use the order that it was trained with.'
+            )
     MMLogger.get_current_instance().warning(message)
 
 
-def fit_for_fine_tuning(
-    model: nn.Module, checkpoint: dict[str, Any], classes: Sequence[str] | None, source: str
-) -> str:
-    """Make the checkpoint's weights a whole set for this model and its classes, and say what starts fresh."""
-    own, saved, trained = model.state_dict(), checkpoint['state_dict'], saved_classes(checkpoint)
-    line = f'Starting from {source}.'
+def fit_for_fine_tuning(model: nn.Module, checkpoint: Checkpoint, classes: Sequence[str] | None, source: str) -> str:
+    """Change a checkpoint's weights so that they load into this model, which may have other classes or heads.
+
+    Args:
+        model: The model to train, with its initial weights.
+        checkpoint: The checkpoint to start from. Its state dict is changed in place, which keeps its layer versions.
+        classes: The names of the model's classes.
+        source: The name of the checkpoint, for the message.
+
+    Returns:
+        One line for the log, which says which classes and layers keep their initial weights.
+    """
+    initial = model.state_dict()
+    state = checkpoint['state_dict']
+    message = f'Starting from {source}.'
+
+    trained = saved_classes(checkpoint)
     if trained and classes and trained != list(classes):
-        fitted = fit_classes(saved, own, trained, classes)
-        saved = {**saved, **fitted}
+        fitted = fit_classes(state, initial, trained, classes)
+        state.update(fitted)
         if fitted:
-            line += f' {describe_matches(trained, classes)}'
+            message += f' {describe_matches(trained, classes)}'
         else:
-            line += " Its classes differ from the config's, and could not be matched by name in this kind of head."
-    fresh = [key for key, value in own.items() if key not in saved or not fits(key, saved[key], value)]
-    state = checkpoint['state_dict']  # changed in place, which keeps its layer versions
-    state.update(saved)
-    state.update({key: own[key] for key in fresh if key in saved})
-    layers = dict.fromkeys(key.rpartition('.')[0] for key in fresh)
-    return line + (f' These layers differ, and start fresh: {abridged(layers, 6)}.' if layers else '')
+            message += " Its classes differ from the config's, and could not be matched by name in this kind of head."
+
+    new_keys = []
+    for key, parameter in initial.items():
+        if key not in state:
+            new_keys.append(key)
+        elif not can_load(key, state[key], parameter):
+            new_keys.append(key)
+            state[key] = parameter
+    if new_keys:
+        new_layers = dict.fromkeys(key.rpartition('.')[0] for key in new_keys)
+        message += f' These layers differ, and start fresh: {abridged(new_layers, 6)}.'
+    return message
+
+
+def _fingerprint(tensor: Tensor) -> tuple[int, float, float]:
+    """Return numbers that identify a tensor, and that stay the same when its elements are reordered."""
+    return tensor.numel(), tensor.min().item(), tensor.max().item()
 
 
 def check_foreign_backbone(backbone: nn.Module, source: str) -> None:
-    """Upstream's backbones rename and reorder weights as they load them, so find those by their values."""
+    """Check that one of upstream's backbones has really loaded a file.
 
-    def mark(tensor: Tensor) -> tuple[int, float, float]:
-        return tensor.numel(), tensor.min().item(), tensor.max().item()
-
-    saved = {mark(tensor) for tensor in weights_of(read_checkpoint(source), source).values() if tensor.ndim > 1}
-    found = [mark(tensor) in saved for tensor in backbone.parameters() if tensor.ndim > 1]
-    if sum(found) < 0.75 * len(found):
-        kind = type(backbone).__name__
-        raise UserError(f'{source}: the weights do not fit this {kind}: {sum(found)}/{len(found)} matrices loaded.')
+    They rename and reorder weights as they load them, so the weights are recognised by their values.
+    """
+    saved = weights_of(read_checkpoint(source), source)
+    fingerprints = {_fingerprint(tensor) for tensor in saved.values() if tensor.ndim > 1}
+    matrices = [parameter for parameter in backbone.parameters() if parameter.ndim > 1]
+    loaded = [matrix for matrix in matrices if _fingerprint(matrix) in fingerprints]
+    if len(loaded) < _MIN_LOADED_FRACTION * len(matrices):
+        name = type(backbone).__name__
+        raise UserError(f'{source}: the weights do not fit this {name}: {len(loaded)}/{len(matrices)} matrices loaded.')

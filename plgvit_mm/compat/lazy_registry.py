@@ -20,16 +20,19 @@ if TYPE_CHECKING:
 # The name of a root registry, and our modules that register classes in it. They are imported in this order until the
 # class is there. A new class needs no entry if one of these modules imports it.
 MODULES_BY_REGISTRY = {
-    'model': ('plgvit_mm.models', 'plgvit_mm.engine', 'plgvit_mm.distill', 'plgvit_mm.distill.partial_labels'),
+    'model': (
+        'plgvit_mm.models',
+        'plgvit_mm.engine.rare_class_loss',
+        'plgvit_mm.distill',
+        'plgvit_mm.distill.partial_labels',
+    ),
     'dataset': ('plgvit_mm.data.formats', 'plgvit_mm.distill'),
     'transform': ('plgvit_mm.data.transforms', 'plgvit_mm.data.formats', 'plgvit_mm.distill.partial_labels'),
     'metric': ('plgvit_mm.evaluation.instances', 'plgvit_mm.evaluation.agar', 'plgvit_mm.evaluation.bdd100k'),
-    'runner': ('plgvit_mm.engine',),
-    'loop': ('plgvit_mm.engine',),
-    'hook': ('plgvit_mm.engine', 'plgvit_mm.distill'),
-    'optimizer': ('plgvit_mm.engine',),
-    'optim_wrapper': ('plgvit_mm.engine',),
-    'optimizer wrapper constructor': ('plgvit_mm.engine',),
+    'runner': ('plgvit_mm.engine.runner',),
+    'hook': ('plgvit_mm.engine.hooks.patience', 'plgvit_mm.distill', 'plgvit_mm.inference.whole_images'),
+    'optimizer': ('plgvit_mm.optim.muon',),
+    'optimizer wrapper constructor': ('plgvit_mm.optim.param_groups',),
 }
 _NEED_MMDET = ('plgvit_mm.distill.partial_labels',)  # these wait until MMDetection's models are in use
 

@@ -1,11 +1,10 @@
-"""Building from a config, without leaving MMEngine's global scope changed."""
+"""Builds from a config outside a Runner, and leaves MMEngine's global scope as it was."""
 
 import copy
 from contextlib import AbstractContextManager
-from typing import Any
 
 from mmengine.config import Config
-from mmengine.model import revert_sync_batchnorm
+from mmengine.model import BaseModel, revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
 from ..errors import blame
@@ -13,13 +12,15 @@ from ..tasks import task_for
 
 
 def in_scope(cfg: Config) -> AbstractContextManager[None]:
+    """Return a context in which registries look up names in the config's library, such as MMDetection."""
     return DefaultScope.overwrite_default_scope(task_for(cfg).scope)
 
 
-def build_model(cfg: Config) -> Any:
-    """The config's model, with random weights, in evaluation mode on the CPU."""
+def build_model(cfg: Config) -> BaseModel:
+    """Build the config's model with random weights, in evaluation mode on the CPU."""
     with in_scope(cfg), blame(f'{cfg.filename}: model'):
-        settings = copy.deepcopy(cfg.model)
+        model_cfg = copy.deepcopy(cfg.model)
         if cfg.get('data_preprocessor'):
-            settings.setdefault('data_preprocessor', cfg.data_preprocessor)
-        return revert_sync_batchnorm(MODELS.build(settings)).eval()
+            model_cfg.setdefault('data_preprocessor', cfg.data_preprocessor)
+        model = MODELS.build(model_cfg)
+        return revert_sync_batchnorm(model).eval()

@@ -14,7 +14,7 @@ from ..log import say
 from ..models import PLGViT
 from ..models.graphs import graph_design
 from ..ops import earning, paths
-from .stopping import across_ranks
+from .distributed import reduce_over_ranks
 
 _REFUSED_ELSEWHERE = earning.Verdict(False, 'another rank cannot use them')
 
@@ -69,11 +69,11 @@ def _agreed_verdict(
     verdict = _REFUSED_ELSEWHERE
     if is_main_process():
         verdict = ask()
-    first_rank_agrees = across_ranks(verdict.fused, 'max')
+    first_rank_agrees = reduce_over_ranks(verdict.fused, 'max')
     if first_rank_agrees and not is_main_process():
         verdict = ask()
 
-    all_ranks_agree = across_ranks(verdict.fused, 'min')
+    all_ranks_agree = reduce_over_ranks(verdict.fused, 'min')
     if verdict.fused and not all_ranks_agree:
         verdict = _REFUSED_ELSEWHERE
     if verdict is _REFUSED_ELSEWHERE:

@@ -1,51 +1,88 @@
-"""Whether a config's data is where it says, and the folder tree to show when it is not."""
+"""Checks that a config's data is where the config says, and shows the expected folder tree when it is not."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from mmengine.config import Config
+from mmengine.config import Config, ConfigDict
 
 from ..data.formats import AGARDataset, BDD100KDetDataset
 from ..errors import UserError
-from .config import datasets_of, evaluators_of
+from .config import datasets_of, evaluators_of, has_remote_data
 
-_OWN_LAYOUTS = {kind.__name__: kind.expected_paths for kind in (AGARDataset, BDD100KDetDataset)}
+# These datasets find their files by themselves, so their configs do not name them.
+_EXPECTED_PATHS_BY_TYPE = {
+    'AGARDataset': AGARDataset.expected_paths,
+    'BDD100KDetDataset': BDD100KDetDataset.expected_paths,
+}
 
 
-def _expected(cfg: Config, split: str) -> Iterator[tuple[str, str]]:
-    """Each path that a split needs, with the root that it lies below. Folders end in a slash."""
-    root = ''
-    for dataset in datasets_of(cfg, split):
-        root = dataset.get('data_root') or ''
-        if dataset.get('type') in _OWN_LAYOUTS:
-            yield from ((root, name) for name in _OWN_LAYOUTS[dataset['type']](dataset))
-            continue
-        prefixes = dataset.get('data_prefix') or (dataset.get('split') if dataset.get('type') == 'ImageNet' else '')
-        folders = prefixes.values() if isinstance(prefixes, Mapping) else [prefixes]
-        yield from ((root, f'{Path(folder)}/') for folder in folders if folder)
-        yield root, dataset.get('ann_file') or ''
-    for evaluator in evaluators_of(cfg, split):
-        if ann_file := evaluator.get('ann_file'):
-            inside = Path(ann_file).is_relative_to(root)
-            yield (root, str(Path(ann_file).relative_to(root))) if inside else ('', ann_file)
+class _ExpectedPath(NamedTuple):
+    root: str
+    name: str  # relative to the root; a folder ends in a slash, and '' is the root itself
 
 
 def check_layout(cfg: Config, splits: Sequence[str]) -> None:
-    if any(dataset.get('backend_args') for split in splits for dataset in datasets_of(cfg, split)):
-        return  # on remote storage
-    paths = sorted({pair for split in splits for pair in _expected(cfg, split) if '://' not in ''.join(pair)})
-    if all(Path(root, name).exists() for root, name in paths):
+    """Raise a ``UserError`` with the expected folder tree if a file or a folder of these splits is missing."""
+    if has_remote_data(cfg, splits):
         return
-    lines = []
-    for top in sorted({root for root, _ in paths}):
-        names = [name for root, name in paths if root == top and name]
-        lines.append(f'  {Path(top)}/{"" if Path(top).exists() else "  (missing)"}')
-        lines += [
-            f'  {"└──" if name == names[-1] else "├──"} {name}{"" if Path(top, name).exists() else "  (missing)"}'
-            for name in names
-        ]
-    tree = '\n'.join(lines)
+    paths = set()
+    for split in splits:
+        for path in _expected_paths(cfg, split):
+            is_url = '://' in path.root + path.name
+            if not is_url:
+                paths.add(path)
+    if all(Path(path.root, path.name).exists() for path in paths):
+        return
     raise UserError(
-        f'{cfg.filename}: the dataset was not found. This is the expected layout:\n\n{tree}\n\n'
+        f'{cfg.filename}: the dataset was not found. This is the expected layout:\n\n{_draw_tree(sorted(paths))}\n\n'
         'Put it there, or give its folder with --data-root DIR.'
     )
+
+
+def _expected_paths(cfg: Config, split: str) -> list[_ExpectedPath]:
+    """List the paths that the datasets and the metrics of a split need."""
+    paths = []
+    root = ''
+    for dataset in datasets_of(cfg, split):
+        root = dataset.get('data_root') or ''
+        paths += [_ExpectedPath(root, name) for name in _names_in_dataset(dataset)]
+    for evaluator in evaluators_of(cfg, split):
+        ann_file = evaluator.get('ann_file')
+        if not ann_file:
+            continue
+        if Path(ann_file).is_relative_to(root):
+            paths.append(_ExpectedPath(root, str(Path(ann_file).relative_to(root))))
+        else:
+            paths.append(_ExpectedPath('', ann_file))
+    return paths
+
+
+def _names_in_dataset(dataset: ConfigDict) -> list[str]:
+    """List the folders and files that a dataset needs below its ``data_root``."""
+    dataset_type = dataset.get('type')
+    if dataset_type in _EXPECTED_PATHS_BY_TYPE:
+        return list(_EXPECTED_PATHS_BY_TYPE[dataset_type](dataset))
+
+    prefix = dataset.get('data_prefix')
+    if not prefix and dataset_type == 'ImageNet':
+        prefix = dataset.get('split')
+    folders = list(prefix.values()) if isinstance(prefix, Mapping) else [prefix]
+    names = [f'{Path(folder)}/' for folder in folders if folder]
+    names.append(dataset.get('ann_file') or '')
+    return names
+
+
+def _draw_tree(paths: list[_ExpectedPath]) -> str:
+    lines = []
+    for root in sorted({path.root for path in paths}):
+        lines.append(f'  {Path(root)}/{_mark_if_missing(Path(root))}')
+        names = [path.name for path in paths if path.root == root and path.name]
+        for name in names:
+            branch = '└──' if name == names[-1] else '├──'
+            lines.append(f'  {branch} {name}{_mark_if_missing(Path(root, name))}')
+    return '\n'.join(lines)
+
+
+def _mark_if_missing(path: Path) -> str:
+    return '' if path.exists() else '  (missing)'

@@ -1,4 +1,4 @@
-"""A segmenter's loss under which a short run also learns the classes that cover few pixels."""
+"""A segmentation loss with which a short run also learns the classes that cover few pixels."""
 
 import torch
 from mmengine.registry import MODELS
@@ -7,28 +7,49 @@ from torch import Tensor, nn
 
 @MODELS.register_module()
 class RareClassLoss(nn.Module):
-    """Cross-entropy that weighs rare classes up, plus the Lovász-softmax loss (Berman et al., 2018).
+    """Cross-entropy that gives rare classes more weight, plus the Lovász-softmax loss (Berman et al., 2018).
 
     Args:
-        balance: A pixel's weight is the number of its class's pixels in the batch, to the power of minus this.
-        stride: Lovász's term sorts the pixels once for each class, so it takes only every so-manyth row and column.
+        balance: A pixel's weight is ``count ** -balance``, where ``count`` is the number of pixels of its class in the
+            batch. With 0 all pixels weigh the same, and with 1 all classes do.
+        stride: The subsampling factor for the Lovász term, which is slow because it sorts the pixels for each class.
     """
 
     loss_name = 'loss_pixels'
 
     def __init__(self, balance: float = 0.5, stride: int = 2) -> None:
         super().__init__()
-        self.balance, self.stride = balance, stride
+        self.balance = balance
+        self.stride = stride
 
     def forward(self, logits: Tensor, labels: Tensor, weight: Tensor | None = None, ignore_index: int = 255) -> Tensor:
-        """``weight`` is a pixel sampler's, for the cross-entropy."""
+        """Compute the loss.
+
+        Args:
+            logits: The predictions, of shape ``(N, classes, H, W)``.
+            labels: The class indices, of shape ``(N, H, W)``.
+            weight: A pixel sampler's weight for each pixel. It applies to the cross-entropy alone.
+            ignore_index: The label of the pixels that do not count.
+        """
+        log_probs = logits.float().log_softmax(1)
+        cross_entropy = self._cross_entropy(log_probs, labels, weight, ignore_index)
+        return cross_entropy + self._lovasz(log_probs, labels, ignore_index)
+
+    def _cross_entropy(self, log_probs: Tensor, labels: Tensor, weight: Tensor | None, ignore_index: int) -> Tensor:
+        is_labelled = labels != ignore_index
+        targets = labels * is_labelled  # an ignored pixel gets class 0, and no weight
+        counts = torch.bincount(labels[is_labelled], minlength=log_probs.shape[1]).clamp(min=1)
+        class_weights = counts.pow(-float(self.balance))
+        pixel_weights = class_weights[targets] * is_labelled
+        if weight is not None:
+            pixel_weights = pixel_weights * weight
+        target_log_probs = log_probs.gather(1, targets.unsqueeze(1)).squeeze(1)
+        return -(target_log_probs * pixel_weights).sum() / pixel_weights.sum().clamp(min=1e-12)
+
+    def _lovasz(self, log_probs: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
         from mmseg.models.losses.lovasz_loss import lovasz_softmax
 
-        known, logs = labels != ignore_index, logits.float().log_softmax(1)
-        targets = labels * known
-        counts = torch.bincount(labels[known], minlength=logs.shape[1]).clamp(min=1)
-        weights = counts.pow(-float(self.balance))[targets] * (known if weight is None else known * weight)
-        entropy = -(logs.gather(1, targets[:, None])[:, 0] * weights).sum() / weights.sum().clamp(min=1e-12)
-        grid = (..., slice(None, None, self.stride), slice(None, None, self.stride))
-        # Without a labelled pixel, upstream's result is empty.
-        return entropy + lovasz_softmax(logs[grid].exp(), labels[grid].contiguous(), ignore_index=ignore_index).sum()
+        probs = log_probs[..., :: self.stride, :: self.stride].exp()
+        labels = labels[..., :: self.stride, :: self.stride].contiguous()
+        # Without a labelled pixel, upstream returns an empty tensor, whose sum is 0.
+        return lovasz_softmax(probs, labels, ignore_index=ignore_index).sum()

@@ -1,96 +1,105 @@
-"""What a run is: said in the log at its start, kept in its checkpoints, and written beside each of its scores."""
+"""Describes a run in the log at its start, and writes each of its scores to ``results.jsonl``."""
 
 import json
+import os
+from dataclasses import asdict
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.model import BaseTTAModel
-from mmengine.runner import EpochBasedTrainLoop
 
-from ..checkpoints.files import FORMAT
-from ..files import read_text
+from ..analysis.paper import paper_rows
+from ..checkpoints.files import FORMAT, Checkpoint
+from ..checkpoints.metadata import TrainingRun
+from ..evaluation.results_file import RESULTS
 from ..log import say
-from .recipe import experiment_of, recipe_of, starts_from_imagenet
-from .stopping import across_ranks
+from .recipe import experiment_of
 
-RESULTS = 'results.jsonl'
+if TYPE_CHECKING:
+    from .runner import PLGViTRunner
 
 
 class RecordHook(Hook):
-    priority = 'LOWEST'  # the last lines before the first step, where they are seen
+    """Records how a model is trained, and appends a line to ``results.jsonl`` after each validation and each test."""
 
     def __init__(self) -> None:
-        self.run: dict[str, Any] | None = None
-        self.loaded_step: int | None = None
+        self.loaded_step: int | None = None  # the training step of the checkpoint that was loaded
 
-    def before_train(self, runner: Any) -> None:
-        self.run = dict(
+    def before_train(self, runner: 'PLGViTRunner') -> None:
+        run = TrainingRun(
             experiment=experiment_of(runner.cfg),
-            recipe={**recipe_of(runner.cfg), 'batch': runner.plan.total},
-            start_weights=runner.start_weights,
+            recipe=runner.recipe(),
+            start_weights=runner.start.start_weights,
             images=len(runner.train_dataloader.dataset),
             steps=runner.max_iters,
         )
+        runner.training_run = run
+
         say(f'Batch: {runner.plan}.')
-        if runner.start_weights:
-            say(f'Starting weights: {runner.start_weights}.')
-        elif not starts_from_imagenet(self.run['experiment']):
-            say('Training from scratch.')
-        else:
+        if run.start_weights:
+            say(f'Starting weights: {run.start_weights}.')
+        elif _paper_starts_from_imagenet(run.experiment):
             runner.logger.warning(
                 "Training FROM SCRATCH: this run will not reach the paper's figure, which starts from ImageNet "
                 'weights. None are published. Give your own with --pretrained FILE.'
             )
+        else:
+            say('Training from scratch.')
         if runner.iter >= runner.max_iters:
             runner.logger.warning('This run has already finished. Raise train_cfg.max_epochs or max_iters to go on.')
 
-    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint['meta']['plgvit']['run'] = self.run
-
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        self.run = checkpoint['meta'].get('plgvit', {}).get('run')
+    def after_load_checkpoint(self, runner: 'PLGViTRunner', checkpoint: Checkpoint) -> None:
         self.loaded_step = checkpoint['meta'].get('iter')
 
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
-        self._write(runner, runner.iter, len(runner.val_dataloader.dataset), metrics)
+    def after_val_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
+        _write_scores(runner, 'val', runner.iter, len(runner.val_dataloader.dataset), metrics or {})
 
-    def after_test_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
-        self._write(runner, self.loaded_step, len(runner.test_dataloader.dataset), metrics)
-
-    def _write(self, runner: Any, step: int | None, images: int, metrics: dict[str, float] | None) -> None:
-        if not is_main_process():
-            return
-        tta = bool(runner.cfg.get('flip_and_zoom')) or any(isinstance(m, BaseTTAModel) for m in runner.model.modules())
-        line = dict(
-            format=FORMAT,
-            experiment=self.run['experiment'] if self.run else experiment_of(runner.cfg),
-            run=self.run,
-            step=step,
-            images=images,
-            tta=tta,
-            metrics={key: float(value) for key, value in (metrics or {}).items() if isinstance(value, Real)},
-        )
-        with Path(runner.work_dir, RESULTS).open('a') as stream:
-            print(json.dumps(line), file=stream)
+    def after_test_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
+        _write_scores(runner, 'test', self.loaded_step, len(runner.test_dataloader.dataset), metrics or {})
 
 
-class OwedValidationHook(Hook):
-    """Validates first if the resumed run stopped between saving a step and scoring it."""
+def _paper_starts_from_imagenet(experiment: str | None) -> bool:
+    """Return whether this is one of the paper's experiments, and one that fine-tunes a pretrained backbone."""
+    if experiment is None:
+        return False
+    row = paper_rows().get(experiment)
+    return row is not None and row.dataset != 'ImageNet-1k'
 
-    priority = 'LOWEST'
 
-    def before_train(self, runner: Any) -> None:
-        loop = runner.train_loop
-        if not runner.resumed_from or runner.val_loop is None:
-            return
-        at = runner.epoch if isinstance(loop, EpochBasedTrainLoop) else runner.iter
-        regular = at >= loop.val_begin and at % loop.val_interval == 0 and not runner.budget
-        due = runner.iter and (regular or runner.iter >= runner.max_iters) and not getattr(loop, 'batches_done', 0)
-        results = Path(runner.resumed_from).with_name(RESULTS)
-        scored = results.is_file() and f'"step": {runner.iter}, ' in read_text(results)
-        if across_ranks(bool(due) and not scored):
-            say(f'Step {runner.iter:,} was saved but never validated.')
-            runner.val_loop.run()
+def _uses_tta(runner: 'PLGViTRunner') -> bool:
+    if runner.cfg.get('flip_and_zoom'):
+        return True
+    return any(isinstance(module, BaseTTAModel) for module in runner.model.modules())
+
+
+def _write_scores(
+    runner: 'PLGViTRunner', split: Literal['val', 'test'], step: int | None, images: int, metrics: dict[str, float]
+) -> None:
+    """Write the line that ``evaluation.results_file`` reads as a ``ScoreRecord``."""
+    if not is_main_process():
+        return
+    run = runner.training_run
+    row = dict(
+        format=FORMAT,
+        experiment=run.experiment if run else experiment_of(runner.cfg),
+        run=asdict(run) if run else None,
+        step=step,
+        split=split,
+        images=images,
+        tta=_uses_tta(runner),
+        metrics={name: float(value) for name, value in metrics.items() if isinstance(value, Real)},
+    )
+    _append_row(Path(runner.work_dir, RESULTS), row)
+
+
+def _append_row(path: Path, row: dict[str, Any]) -> None:
+    """Append a row to a JSON Lines file. A last line that a kill or a full disk has cut short is dropped first."""
+    if path.is_file():
+        content = path.read_bytes()
+        if not content.endswith(b'\n'):
+            os.truncate(path, content.rfind(b'\n') + 1)
+    with path.open('a') as stream:
+        stream.write(json.dumps(row) + '\n')

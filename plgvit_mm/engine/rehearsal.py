@@ -7,28 +7,30 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModel
-from mmengine.runner import Runner
 from mmengine.structures import InstanceData, PixelData
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ..checkpoints.fitting import bare
 from .batch import BatchPlan
-from .stopping import across_ranks
+from .distributed import reduce_over_ranks
+
+if TYPE_CHECKING:
+    from .runner import PLGViTRunner
 
 # Training also holds the optimiser's two moments and its temporaries, each as large as the weights.
 # The copy of the model that the probe runs is the margin.
 _SPARE_COPIES_OF_WEIGHTS = 3
 
 
-def largest_pass(runner: Runner, size: tuple[int, int]) -> BatchPlan:
+def largest_pass(runner: 'PLGViTRunner', size: tuple[int, int]) -> BatchPlan:
     """Halve the micro-batch until a forward and a backward pass fit in memory on every rank.
 
     The model, the optimiser and the random number generators are left as they were.
@@ -40,16 +42,17 @@ def largest_pass(runner: Runner, size: tuple[int, int]) -> BatchPlan:
     Returns:
         The runner's batch plan, with a limit on the micro-batch that is the same on all ranks.
     """
-    plan: BatchPlan = runner.plan
+    plan = runner.plan
     with _without_collectives(), _keeping_random_state():
-        while plan.passes()[0] > 1:
-            batch_size = plan.passes()[0]
+        while plan.micro_batch_sizes()[0] > 1:
+            batch_size = plan.micro_batch_sizes()[0]
             fits = _fits(runner, batch_size, size)
             torch.cuda.empty_cache()
             if fits:
                 break
-            plan = replace(plan, limit=math.ceil(batch_size / 2))
-    return replace(plan, limit=int(across_ranks(plan.limit, 'min')))
+            plan = replace(plan, max_micro_batch=math.ceil(batch_size / 2))
+    smallest_limit = int(reduce_over_ranks(plan.max_micro_batch, 'min'))
+    return replace(plan, max_micro_batch=smallest_limit)
 
 
 @contextmanager
@@ -79,7 +82,7 @@ def _keeping_random_state() -> Iterator[None]:
         random.setstate(python_state)
 
 
-def _fits(runner: Runner, batch_size: int, size: tuple[int, int]) -> bool:
+def _fits(runner: 'PLGViTRunner', batch_size: int, size: tuple[int, int]) -> bool:
     """Say whether a forward and a backward pass on that many images of that size fit in memory."""
     batch = _padded_batch(runner.train_dataloader, batch_size, size)
     try:
@@ -96,10 +99,9 @@ def _fits(runner: Runner, batch_size: int, size: tuple[int, int]) -> bool:
     return True
 
 
-def _copy_of_model(runner: Runner) -> BaseModel:
+def _copy_of_model(runner: 'PLGViTRunner') -> BaseModel:
     """Copy the model, so that the probe changes no gradient, statistic or counter, and DDP does not see it."""
-    not_copied = {id(runner): runner}  # a model that validates in tiles refers to its runner
-    return copy.deepcopy(bare(runner.model), not_copied).train()
+    return copy.deepcopy(bare(runner.model)).train()
 
 
 def _padded_batch(loader: DataLoader[Any], batch_size: int, size: tuple[int, int]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
-"""Training and testing a loaded config. The commands and the demo both come through here."""
+"""Trains or tests a loaded config. Every command that needs a Runner comes through here."""
 
 import os
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mmengine.config import Config
 from mmengine.logging import MessageHub, MMLogger
 from mmengine.registry import RUNNERS, DefaultScope
+from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 
 from ..errors import UserError, blame
@@ -15,41 +16,61 @@ from .device import running_on
 from .layout import check_layout
 from .runner import PLGViTRunner
 
-_NAMES: set[str] = set()  # of the loggers, message hubs and visualisers of this process's earlier runs
+_names_of_earlier_runs: set[str] = set()  # of the loggers, message hubs and visualisers that this process has built
 
 
-def build_runner(cfg: Config) -> Any:
-    # These are shared by name, and a run's name changes only once a second.
+def _forget_earlier_runs() -> None:
+    """Keep a new run from getting the logger, the message hub or the visualiser of an earlier one.
+
+    MMEngine shares these objects by name, and the name of a run changes only once a second.
+    """
     for manager in (MMLogger, MessageHub, Visualizer, *Visualizer.__subclasses__()):
-        for name in [name for name in manager._instance_dict if name in _NAMES]:
-            del manager._instance_dict[name]
+        for name in _names_of_earlier_runs:
+            manager._instance_dict.pop(name, None)
+
+
+def build_runner(cfg: Config) -> Runner:
+    """Build our Runner, or the one that the config names in ``runner_type``."""
+    _forget_earlier_runs()
     with blame(cfg.filename):
-        ours = cfg.get('runner_type', 'PLGViTRunner') == 'PLGViTRunner'
-        runner = PLGViTRunner.from_cfg(cfg) if ours else RUNNERS.build(cfg)
-    _NAMES.update(part.instance_name for part in (runner.logger, runner.message_hub, runner.visualizer))
+        if cfg.get('runner_type', 'PLGViTRunner') == 'PLGViTRunner':
+            runner = PLGViTRunner.from_cfg(cfg)
+        else:
+            runner = RUNNERS.build(cfg)
+    for shared in (runner.logger, runner.message_hub, runner.visualizer):
+        _names_of_earlier_runs.add(shared.instance_name)
     return runner
 
 
-def _on_device(cfg: Config, device: str | None) -> AbstractContextManager[None]:
-    return running_on(device, distributed=cfg.get('launcher', 'none') != 'none')
+@contextmanager
+def _device_and_scope(cfg: Config, device: str | None) -> Iterator[None]:
+    """Set MMEngine's global device and registry scope inside this context only."""
+    is_distributed = cfg.get('launcher', 'none') != 'none'
+    with running_on(device, is_distributed), DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
+        yield
 
 
-def train(cfg: Config, device: str | None = None) -> Any:
-    """Train, and return the Runner."""
-    if missing := [key for key in ('train_dataloader', 'train_cfg', 'optim_wrapper') if not cfg.get(key)]:
-        raise UserError(f'{cfg.filename}: the config has no {", ".join(missing)}.')
-    # The Runner checks these too, but only after it has built the model and made the work folder.
-    plan_batch(
-        cfg, int(os.environ['WORLD_SIZE']) if cfg.get('launcher') == 'pytorch' and 'WORLD_SIZE' in os.environ else 1
-    )
+def train(cfg: Config, device: str | None = None) -> Runner:
+    """Train a config on the named device, or on the default one, and return the Runner."""
+    missing_keys = [key for key in ('train_dataloader', 'train_cfg', 'optim_wrapper') if not cfg.get(key)]
+    if missing_keys:
+        raise UserError(f'{cfg.filename}: the config has no {", ".join(missing_keys)}.')
+
+    # The Runner makes these two checks as well, but only after it has built the model and made the work folder.
+    ranks = 1
+    if cfg.get('launcher') == 'pytorch':
+        ranks = int(os.environ.get('WORLD_SIZE', 1))
+    plan_batch(cfg, ranks)
     check_layout(cfg, ('train', 'val'))
-    with _on_device(cfg, device), DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
-        (runner := build_runner(cfg)).train()
+
+    with _device_and_scope(cfg, device):
+        runner = build_runner(cfg)
+        runner.train()
     return runner
 
 
 def test(cfg: Config, device: str | None = None) -> dict[str, float]:
-    """Score ``cfg.load_from``, and return the metrics."""
+    """Score the checkpoint in ``cfg.load_from`` on the test set, and return the metrics."""
     check_layout(cfg, ('test',))
-    with _on_device(cfg, device), DefaultScope.overwrite_default_scope(cfg.get('default_scope')):
+    with _device_and_scope(cfg, device):
         return build_runner(cfg).test()

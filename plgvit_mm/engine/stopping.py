@@ -7,29 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import torch
-from mmengine.dist import all_reduce, barrier, is_distributed
+from mmengine.dist import barrier, is_distributed
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..checkpoints.saving import point_to
+from ..checkpoints.saving import set_latest_checkpoint
 from ..log import say
+from .distributed import reduce_over_ranks
 
 FILENAME = 'interrupted.pth'
-
-
-def across_ranks(value: float, op: str = 'max') -> float:
-    """Reduce a number over all ranks, with ``'max'``, ``'min'`` or ``'sum'``. Every rank must call this."""
-    tensor = torch.tensor([float(value)])
-    all_reduce(tensor, op)
-    return tensor.item()
 
 
 def save_interrupted(runner: Runner, steps: int) -> str:
     """Save a checkpoint that ``--resume`` continues from after that many steps, and return its path."""
     path = os.path.join(runner.work_dir, FILENAME)
     runner.save_checkpoint(runner.work_dir, FILENAME, meta=dict(epoch=runner.epoch, iter=steps))
-    point_to(runner.work_dir, path)
+    set_latest_checkpoint(runner.work_dir, path)
     return path
 
 
@@ -43,8 +36,6 @@ def _exit_for(signal_number: int) -> NoReturn:
 class SaveOnTermHook(Hook):
     """Notes SIGINT and SIGTERM, and then saves and exits at the end of the step or of the validation batch."""
 
-    priority = 'LOWEST'  # after the schedulers have stepped
-
     def __init__(self) -> None:
         self.signal_number = 0  # 0 until a signal arrives
         self.shared_val_batches = 0  # the number of validation batches that every rank has
@@ -56,6 +47,7 @@ class SaveOnTermHook(Hook):
         if threading.current_thread() is not threading.main_thread():
             yield
             return
+        self.signal_number = 0
         previous = {number: signal.signal(number, self._on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
         try:
             yield
@@ -83,14 +75,14 @@ class SaveOnTermHook(Hook):
         self._stop_if_signalled(runner, runner.iter + 1)
 
     def before_val_epoch(self, runner: Runner) -> None:
-        self.shared_val_batches = int(across_ranks(len(runner.val_dataloader), 'min'))
+        self.shared_val_batches = int(reduce_over_ranks(len(runner.val_dataloader), 'min'))
 
     def after_val_iter(self, runner: Runner, batch_idx: int, *args: Any, **kwargs: Any) -> None:
         if batch_idx < self.shared_val_batches:
             self._stop_if_signalled(runner, runner.iter)
 
     def _stop_if_signalled(self, runner: Runner, steps: int) -> None:
-        number = int(across_ranks(self.signal_number))
+        number = int(reduce_over_ranks(self.signal_number))
         if not number:
             return
         path = save_interrupted(runner, steps)

@@ -1,40 +1,56 @@
-"""What a run shows: a short summary, its scores and a progress bar. The log file gets everything."""
+"""Chooses the log messages that the terminal shows: a summary, warnings and scores. The log file gets them all."""
 
 import logging
 import math
 import re
 import sys
 import time
-from typing import Any
 
-from mmengine.hooks import Hook
 from tqdm import tqdm
 
-_PROGRESS = re.compile(r'(Epoch|Iter)\((train|val|test)\)')
-_NO_USE = re.compile(
+_PROGRESS_LINE = re.compile(r'(Epoch|Iter)\((?P<split>train|val|test)\)')
+# MMEngine's warnings that ask nothing of the user.
+_HARMLESS_WARNING = re.compile(
     'will be deprecated|is the alias of|prefix is not set|Failed to search registry|has no metainfo|'
     'No pre-trained weights|init_weights of .* has been called more than once'
 )
-_PAUSE = 30  # seconds between lines of progress, where there is no terminal for a bar
+_SECONDS_BETWEEN_PROGRESS_LINES = 30
 
 
-class Quiet(logging.Filter):
+class _SummaryFilter(logging.Filter):
+    """Lets through our own messages, scores, useful warnings and, where there is no progress bar, some progress."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.last = -math.inf
+        self.last_progress_time = -math.inf
 
     def filter(self, record: logging.LogRecord) -> bool:
         text = str(record.msg)
-        if found := _PROGRESS.match(text):
-            if found[2] != 'train' and 'eta: ' not in text:  # the scores
-                return True
-            if due := not sys.stderr.isatty() and time.monotonic() - self.last >= _PAUSE:
-                self.last = time.monotonic()
-            return due
-        return getattr(record, 'shown', False) or (record.levelno >= logging.WARNING and not _NO_USE.search(text))
+        progress = _PROGRESS_LINE.match(text)
+        if progress:
+            has_scores = progress['split'] != 'train' and 'eta: ' not in text
+            return has_scores or self._is_progress_due()
+        if getattr(record, 'shown', False):  # see plgvit_mm.log
+            return True
+        return record.levelno >= logging.WARNING and not _HARMLESS_WARNING.search(text)
+
+    def _is_progress_due(self) -> bool:
+        has_progress_bar = sys.stderr.isatty()
+        now = time.monotonic()
+        if has_progress_bar or now - self.last_progress_time < _SECONDS_BETWEEN_PROGRESS_LINES:
+            return False
+        self.last_progress_time = now
+        return True
 
 
-class _AboveBars:
+def _is_not_about_one_parameter(record: logging.LogRecord) -> bool:
+    """Filter out the line that MMEngine logs for each of a thousand parameters."""
+    return 'paramwise_options' not in str(record.msg)
+
+
+class _StreamAboveBars:
+    """Writes to standard output without breaking a progress bar."""
+
     def write(self, text: str) -> None:
         tqdm.write(text, sys.stdout, end='')
 
@@ -42,50 +58,21 @@ class _AboveBars:
         sys.stdout.flush()
 
 
-def quieten(logger: logging.Logger, verbose: bool | None) -> None:
-    """With ``None``, as for a test inside another command, only errors show."""
+def filter_terminal_output(logger: logging.Logger, verbose: bool | None) -> None:
+    """Limit what a logger shows in the terminal.
+
+    Args:
+        logger: The logger of a run.
+        verbose: ``True`` for nearly everything, and ``False`` for a summary. ``None`` shows only errors, which suits
+            a test inside another command.
+    """
     for handler in logger.handlers:
-        if type(handler) is logging.StreamHandler:
-            handler.setStream(_AboveBars())
-            if verbose is None:
-                handler.setLevel(logging.ERROR)
-            # Even a verbose run leaves out the line for each of a thousand parameters.
-            handler.addFilter((lambda record: 'paramwise_options' not in str(record.msg)) if verbose else Quiet())
-
-
-class ProgressHook(Hook):
-    priority = 'LOWEST'
-
-    def __init__(self) -> None:
-        self.bars: list[Any] = []
-
-    def _open(self, runner: Any, title: str, total: int, **options: Any) -> None:
-        self.bars.append(tqdm(None, title, total, leave=False, disable=bool(runner.rank) or None, **options))
-
-    def close(self) -> None:
-        while self.bars:
-            self.bars.pop().close()
-
-    def before_train(self, runner: Any) -> None:
-        self._open(runner, 'Training', runner.max_iters, initial=runner.iter, unit='step')
-
-    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        if not (bar := self.bars[0]).disable:
-            bar.total = runner.max_iters  # which a time budget moves
-            if 'train/loss' in runner.message_hub.log_scalars:
-                bar.set_postfix_str(f'loss {runner.message_hub.get_scalar("train/loss").mean(20):.3f}', refresh=False)
-            bar.update()
-
-    def before_val_epoch(self, runner: Any) -> None:
-        self._open(runner, 'Validating', len(runner.val_dataloader), unit='batch')
-
-    def before_test_epoch(self, runner: Any) -> None:
-        self._open(runner, 'Testing', len(runner.test_dataloader), unit='batch')
-
-    def _after_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
-        self.bars[-1].update()
-
-    def after_val(self, runner: Any) -> None:
-        self.bars.pop().close()
-
-    after_test = after_train = after_val
+        if type(handler) is not logging.StreamHandler:  # the log file's handler is a subclass
+            continue
+        handler.setStream(_StreamAboveBars())
+        if verbose is None:
+            handler.setLevel(logging.ERROR)
+        if verbose:
+            handler.addFilter(_is_not_about_one_parameter)
+        else:
+            handler.addFilter(_SummaryFilter())

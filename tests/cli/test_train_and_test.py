@@ -18,14 +18,16 @@ def trained(shapes, tmp_path_factory):
 
 
 def test_a_run_says_that_it_starts_from_scratch(trained):
-    assert 'Training from scratch' in log_of(trained) and 'paper' not in log_of(trained)
+    assert 'Training from scratch' in log_of(trained)
+    assert 'paper' not in log_of(trained)
     assert 'coco/segm_mAP' in scalars_of(trained)[-1]
 
 
 def test_the_dumped_config_and_the_checkpoint_are_enough_to_test(trained):
     flags = ['--work-dir', 'out', '--out', 'found.pkl', '--show-dir', 'pictures']
     assert plgvit('test', trained / 'demo_shapes.py', trained / 'epoch_1.pth', *flags) == 0
-    assert metrics_of('out').items() <= scalars_of(trained)[-1].items() and len(metrics_of('out')) == 12
+    assert metrics_of('out').items() <= scalars_of(trained)[-1].items()
+    assert len(metrics_of('out')) == 12
     assert len(pickle.loads(Path('found.pkl').read_bytes())) == len(list(Path('pictures').iterdir())) == 5
 
 
@@ -37,7 +39,8 @@ def test_pretrained_weights_reach_the_backbone_alone(shapes, trained):
     backbone = [key for key in before if key.startswith('backbone.')]
     assert_close([after[key] for key in backbone], [before[key] for key in backbone], rtol=0, atol=0)
     assert not after['rpn_head.rpn_conv.weight'].equal(before['rpn_head.rpn_conv.weight'])
-    assert f'Loaded {len(backbone)}/{len(backbone)} backbone' in log_of('run') and 'SCRATCH' not in log_of('run')
+    assert f'Loaded {len(backbone)}/{len(backbone)} backbone' in log_of('run')
+    assert 'SCRATCH' not in log_of('run')
 
 
 def test_load_from_resizes_bias_tables(shapes, trained):
@@ -49,12 +52,14 @@ def test_load_from_resizes_bias_tables(shapes, trained):
 def test_a_head_that_does_not_fit_stops_the_test(shapes, trained, capsys):
     arguments = ['test', 'demo_shapes', trained / 'epoch_1.pth', '--data-root', shapes]
     message = refusal(capsys, *arguments, '--cfg-options', 'model.roi_head.mask_head.num_convs=3')
-    assert 'epoch_1.pth: the checkpoint does not fit' in message and 'mask_head.convs.2' in message
+    assert 'epoch_1.pth: the checkpoint does not fit' in message
+    assert 'mask_head.convs.2' in message
 
 
 def test_a_missing_dataset_gets_its_folder_tree(capsys):
     message = refusal(capsys, 'train', 'mask_rcnn_plgvit_t_3x', '--data-root', 'nowhere')
-    assert '├── annotations/instances_train2017.json  (missing)' in message and '└── val2017/' in message
+    assert '├── annotations/instances_train2017.json  (missing)' in message
+    assert '└── val2017/' in message
     assert not Path('work_dirs').exists()
 
 
@@ -90,7 +95,8 @@ def test_slurm_scripts_pass_openmmlabs_variables(tmp_path):
     (tmp_path / 'srun').chmod(0o755)
     variables = dict(PATH=f'{tmp_path}:/usr/bin:/bin', GPUS='4', SRUN_ARGS='--qos high')
     words = shell(ROOT / 'tools/slurm_train.sh', 'gpu', 'job', 'my config.py', 'out', '--amp', **variables).splitlines()
-    assert words[:5] == ['-p', 'gpu', '--job-name=job', '--gres=gpu:4', '--ntasks=4'] and 'high' in words
+    assert words[:5] == ['-p', 'gpu', '--job-name=job', '--gres=gpu:4', '--ntasks=4']
+    assert 'high' in words
     assert words[-7:] == [
         str(ROOT / 'tools/train.py'),
         '--launcher',
@@ -110,7 +116,8 @@ def test_mmdetections_own_train_script_runs_our_config(shapes, trained):
     shell(
         sys.executable, script, trained / 'demo_shapes.py', '--work-dir', 'run', '--cfg-options', 'total_batch_size=8'
     )
-    assert 'Batch: 8 images a step' in log_of('run') and Path('run/epoch_1.pth').exists()
+    assert 'Batch: 8 images per step' in log_of('run')
+    assert Path('run/epoch_1.pth').exists()
 
 
 @pytest.mark.slow
@@ -128,4 +135,5 @@ val_dataloader = val_cfg = val_evaluator = None
     script = Path(mmdet.__file__).parent / '.mim/tools/train.py'
     for epochs in (1, 2):
         shell(sys.executable, script, 'mine.py', '--resume', '--cfg-options', f'train_cfg.max_epochs={epochs}')
-    assert 'resumed epoch: 1' in log_of('work_dirs/mine') and Path('work_dirs/mine/epoch_2.pth').exists()
+    assert 'resumed epoch: 1' in log_of('work_dirs/mine')
+    assert Path('work_dirs/mine/epoch_2.pth').exists()

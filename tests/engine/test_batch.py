@@ -10,15 +10,15 @@ from ..helpers import ROOT, log_of, plgvit, scalars_of, shell, state_of
 from .toy import toy_run
 
 
-@pytest.mark.parametrize('ranks, passes', [(1, [4] * 4), (2, [4, 4]), (4, [4]), (8, [2]), (16, [1])])
-def test_the_recipes_batch_holds_on_any_number_of_ranks(ranks, passes):
+@pytest.mark.parametrize('ranks, micro_batches', [(1, [4] * 4), (2, [4, 4]), (4, [4]), (8, [2]), (16, [1])])
+def test_the_recipes_batch_holds_on_any_number_of_ranks(ranks, micro_batches):
     plan = plan_batch(load_config('mask_rcnn_plgvit_t_3x'), ranks)
-    assert (plan.total, plan.passes()) == (16, passes)
+    assert (plan.total, plan.micro_batch_sizes()) == (16, micro_batches)
 
 
 def test_none_is_stock_behaviour():
     plan = plan_batch(load_config('mask_rcnn_plgvit_t_3x', dict(total_batch_size=None)), 3)
-    assert (plan.total, plan.passes()) == (12, [4])
+    assert (plan.total, plan.micro_batch_sizes()) == (12, [4])
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,8 @@ def assert_same_run(one, other):
     assert_close(state_of(f'{one}/epoch_2.pth'), state_of(f'{other}/epoch_2.pth'), atol=2e-6, rtol=1e-4)
     for key in ('lr', 'toy/error'):
         ours, theirs = ([row[key] for row in scalars_of(run) if key in row] for run in (one, other))
-        assert len(ours) >= 2 and ours == pytest.approx(theirs, rel=1e-4)
+        assert len(ours) >= 2
+        assert ours == pytest.approx(theirs, rel=1e-4)
 
 
 @pytest.mark.parametrize('limit', [1, 3])
@@ -47,7 +48,7 @@ def test_accumulation_gives_the_whole_batchs_run(limit):
     assert plgvit('train', *toy_run('whole', short_last_batch)) == 0
     assert plgvit('train', *toy_run('parts', short_last_batch, f'train_dataloader.batch_size={limit}')) == 0
     assert_same_run('whole', 'parts')
-    assert f'each of at most {limit}' in log_of('parts')
+    assert f'micro-batch(es) of at most {limit}' in log_of('parts')
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def test_two_ranks_use_the_kernels_only_together(monkeypatch, is_first, here, ot
         requests.append(request)
         return earning.Verdict(here, 'the test says so')
 
-    def across_ranks(value, op):
+    def reduce_over_ranks(value, op):
         if op == 'min':
             return min(value, other)
         return value if is_first else other  # only the first rank has asked by then
@@ -63,7 +63,7 @@ def test_two_ranks_use_the_kernels_only_together(monkeypatch, is_first, here, ot
     monkeypatch.setattr(earning, '_cache_file', lambda *_: Path('absent.json'))
     monkeypatch.setattr(earning, '_try_and_cache', trial)
     monkeypatch.setattr(kernels, 'is_main_process', lambda: is_first)
-    monkeypatch.setattr(kernels, 'across_ranks', across_ranks)
+    monkeypatch.setattr(kernels, 'reduce_over_ranks', reduce_over_ranks)
     assert kernels._agreed_verdict(GPU, {}, torch.float32).fused == expected
     assert earning.verdict(GPU, {}, torch.float32).fused == expected  # what the backbone is told in each step
     assert len(requests) == trials

@@ -5,8 +5,10 @@ import pytest
 import torch
 from mmengine.device import get_device
 from mmengine.device import utils as mmengine_device
+from mmengine.registry import RUNNERS
 
 from plgvit_mm import UserError
+from plgvit_mm.engine.config import load_config
 from plgvit_mm.engine.device import check_gpu, running_on
 
 from ..helpers import log_of, plgvit, refusal
@@ -90,6 +92,15 @@ def test_apple_silicon_trains_on_the_cpu_and_says_so(monkeypatch):
     assert 'Device: the CPU' in log_of('run')
     assert "Apple's GPU is not used" in log_of('run')
     assert get_device() == 'mps'  # other models in the process keep MMEngine's choice
+
+
+def test_apple_silicon_trains_on_the_cpu_under_upstreams_script_too(monkeypatch):
+    monkeypatch.setattr(mmengine_device, 'DEVICE', 'mps')
+    path = toy_run('run', extra="runner_type = 'PLGViTRunner'\nwork_dir = 'run'\nexperiment_name = 'upstream'")[0]
+    model = RUNNERS.build(load_config(path)).train()  # as MMDetection's train.py does
+    assert next(model.parameters()).device.type == 'cpu'
+    assert Path('run/epoch_2.pth').is_file()
+    assert get_device() == 'mps'
 
 
 @pytest.mark.parametrize('name, words', [('gpu', 'cpu, cuda or cuda:N'), ('cuda:99', 'not available')])

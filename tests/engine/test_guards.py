@@ -29,7 +29,7 @@ def test_mixed_precision_is_really_on_and_finite(shapes, dtype):
 
 @pytest.mark.skipif(torch.__version__ < '2.3', reason='no mixed precision on the CPU')
 def test_mixed_precision_that_is_silently_off_stops_the_run(capsys, monkeypatch):
-    from plgvit_mm.compat.cpu_amp import CpuAmpOptimWrapper, OptimWrapper
+    from plgvit_mm.engine.cpu_amp import CpuAmpOptimWrapper, OptimWrapper
 
     monkeypatch.setattr(CpuAmpOptimWrapper, 'optim_context', OptimWrapper.optim_context)
     assert 'the model computed in float32' in refusal(capsys, 'train', *toy_run('run', flags=['--amp']))
@@ -51,7 +51,8 @@ HALF = dict(flags=['--amp'], extra="optim_wrapper.update(dtype='float16', loss_s
 def test_one_overflow_in_float16_is_skipped_and_many_stop_the_run(capsys):
     assert plgvit('train', *toy_run('run', 'model.fail_at=2', **HALF)) == 0
     saved = torch.load('run/epoch_2.pth', weights_only=True)
-    assert saved['optimizer']['loss_scaler']['scale'] == 2 and 'overflowed at step 2' in log_of('run')
+    assert saved['optimizer']['loss_scaler']['scale'] == 2
+    assert 'overflowed at step 2' in log_of('run')
     assert all(value.isfinite().all() for value in saved['state_dict'].values())
     always = ['model.fail_at=2', 'model.failure=lasting', 'train_dataloader.dataset.size=400']
     assert 'at step 21 (loss), for the 20th time' in refusal(capsys, 'train', *toy_run('other', *always, **HALF))

@@ -81,7 +81,7 @@ def test_a_micro_batch_that_does_not_fit_is_halved_and_leaves_no_trace(runner):
     expected_draws = (torch.rand(1).item(), np.random.rand(), random.random())
     runner.set_randomness(seed=3)
 
-    assert largest_pass(runner, (160, 192)).passes() == [2, 2]
+    assert largest_pass(runner, (160, 192)).micro_batch_sizes() == [2, 2]
 
     assert shapes == [(4, 3, 160, 192), (2, 3, 160, 192)]
     assert (torch.rand(1).item(), np.random.rand(), random.random()) == expected_draws
@@ -102,7 +102,7 @@ def test_a_micro_batch_that_does_not_fit_is_halved_and_leaves_no_trace(runner):
 def test_mask_rcnn_is_probed_on_any_samples(runner, samples, expected):
     runner.train_loop.dataloader = loader_of([detection_sample(*sample) for sample in samples])
     shapes = record_inputs(runner, most_images=4)
-    assert largest_pass(runner, (64, 96)).passes() == [4]
+    assert largest_pass(runner, (64, 96)).micro_batch_sizes() == [4]
     assert shapes == [(4, 3, *expected)]
 
 

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from mmseg.models.losses import LovaszLoss
 from torch.testing import assert_close
 
-from plgvit_mm.engine import RareClassLoss
+from plgvit_mm.engine.rare_class_loss import RareClassLoss
 
 
 def batch():
@@ -18,9 +18,9 @@ def test_it_is_weighted_cross_entropy_plus_lovasz(balance, stride):
     weights = torch.tensor([max(int((labels == label).sum()), 1) ** -float(balance) for label in range(4)])
     grid = logits[..., ::stride, ::stride], labels[..., ::stride, ::stride].contiguous()
     wanted = F.cross_entropy(logits, labels, weights, ignore_index=255) + LovaszLoss(reduction='none')(*grid)
-    found = RareClassLoss(balance, stride)(logits, labels)
-    assert_close(found, wanted)
-    assert_close(torch.autograd.grad(found, logits), torch.autograd.grad(wanted, logits))
+    loss = RareClassLoss(balance, stride)(logits, labels)
+    assert_close(loss, wanted)
+    assert_close(torch.autograd.grad(loss, logits), torch.autograd.grad(wanted, logits))
 
 
 def test_a_pixel_sampler_can_leave_pixels_out():
@@ -28,10 +28,12 @@ def test_a_pixel_sampler_can_leave_pixels_out():
     kept = torch.ones(labels.shape)
     kept[:, 1] = 0  # a row that Lovász's term skips too
     [gradient] = torch.autograd.grad(RareClassLoss()(logits, labels, weight=kept), logits)
-    assert not gradient[:, :, 1].any() and gradient[:, :, 3].any()
+    assert not gradient[:, :, 1].any()
+    assert gradient[:, :, 3].any()
 
 
 def test_a_batch_with_no_labelled_pixel_teaches_nothing():
     logits, labels = batch()
     loss = RareClassLoss()(logits, torch.full_like(labels, 255))
-    assert loss.item() == 0 and not torch.autograd.grad(loss, logits)[0].any()
+    assert loss.item() == 0
+    assert not torch.autograd.grad(loss, logits)[0].any()

@@ -32,7 +32,8 @@ def test_resuming_at_an_epochs_end_equals_an_unbroken_run(amp):
     if amp and torch.__version__ < '2.3':
         pytest.skip('no mixed precision on the CPU')
     extra = "optim_wrapper = dict(optimizer=dict(type='AdamW'))\n"
-    extra += "optim_wrapper.update(type='AmpOptimWrapper', loss_scale=dict(growth_interval=3))" * amp
+    if amp:
+        extra += "optim_wrapper.update(type='AmpOptimWrapper', loss_scale=dict(growth_interval=3))"
     assert plgvit('train', *toy_run('unbroken', extra=extra)) == 0
     assert plgvit('train', *toy_run('resumed', flags=['--resume', 'unbroken/epoch_1.pth'], extra=extra)) == 0
     assert_same_end('unbroken/epoch_2.pth', 'resumed/epoch_2.pth')
@@ -71,7 +72,8 @@ def test_resuming_at_step_100000_reads_a_few_samples():
 
 def test_resume_with_nothing_to_resume_says_so_and_starts():
     assert plgvit('train', *toy_run('run', flags=['--resume'])) == 0
-    assert 'nothing to resume' in log_of('run') and Path('run/epoch_2.pth').exists()
+    assert 'nothing to resume' in log_of('run')
+    assert Path('run/epoch_2.pth').exists()
 
 
 def test_weights_alone_cannot_be_resumed(capsys):

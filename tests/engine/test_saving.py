@@ -22,7 +22,8 @@ def test_old_checkpoints_go_once_the_new_one_is_whole():
     best = ['default_hooks.checkpoint.save_best=toy/error', 'default_hooks.checkpoint.rule=less']
     assert plgvit('train', *toy_run('run', KEEP_ONE, 'train_cfg.max_epochs=3', *best)) == 0
     _, best, latest = sorted(path.name for path in Path('run').glob('*.pth'))
-    assert best.startswith('best_toy_error') and latest == 'epoch_3.pth'
+    assert best.startswith('best_toy_error')
+    assert latest == 'epoch_3.pth'
 
 
 @pytest.mark.skipif(not Path('/dev/full').exists(), reason='needs /dev/full')
@@ -30,7 +31,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_its_pointer(capsys):
     Path('run').mkdir()
     Path('run/.epoch_2.pth.partial').symlink_to('/dev/full')
     assert 'epoch_2.pth: cannot write: No space left' in refusal(capsys, 'train', *toy_run('run', KEEP_ONE))
-    assert pointed_at('run')['epoch'] == 1 and not Path('run/epoch_2.pth').exists()
+    assert pointed_at('run')['epoch'] == 1
+    assert not Path('run/epoch_2.pth').exists()
 
 
 @pytest.mark.slow
@@ -71,6 +73,8 @@ def test_sigterm_saves_and_ends_all_ranks(whole_job):
         for pid in [run.pid, *(job if whole_job else [])]:
             os.kill(pid, signal.SIGTERM)
     output = Path('log').read_text()
-    assert run.returncode == 143 and 'Traceback' not in output, output[-3000:]
+    assert run.returncode == 143, output[-3000:]
+    assert 'Traceback' not in output, output[-3000:]
     assert f'saved step {pointed_at("run")["iter"]} ' in output
-    assert len(job) == 4 and not [pid for pid in job if Path(f'/proc/{pid}/exe').exists()]
+    assert len(job) == 4
+    assert not [pid for pid in job if Path(f'/proc/{pid}/exe').exists()]

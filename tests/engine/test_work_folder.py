@@ -21,7 +21,7 @@ def snapshot(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob('*.p*')}
 
 
-def rates(folder):
+def learning_rates(folder):
     return [row['lr'] for row in scalars_of(folder) if 'lr' in row]
 
 
@@ -41,12 +41,15 @@ def test_two_runs_cannot_share_a_folder(capsys):
 
 def test_resuming_a_copy_leaves_the_original_and_keeps_one_best():
     assert plgvit('train', *toy_run('run', *BEST, 'train_cfg.max_epochs=1', extra=COSINE)) == 0
-    before = snapshot(shutil.copytree('run', 'copy') and 'run')
+    shutil.copytree('run', 'copy')
+    before = snapshot('run')
     assert plgvit('train', *toy_run('copy', *BEST, 'train_cfg.max_epochs=4', flags=['--resume'], extra=COSINE)) == 0
     [best] = Path('copy').glob('best_*.pth')
     errors = [json.loads(line)['metrics']['toy/error'] for line in Path('copy/results.jsonl').read_text().splitlines()]
-    assert snapshot('run') == before and best.name == f'best_toy_error_epoch_{errors.index(min(errors)) + 1}.pth'
-    assert best.name not in before and Path('copy/best.pth').read_bytes() == best.read_bytes()
+    assert snapshot('run') == before
+    assert best.name == f'best_toy_error_epoch_{errors.index(min(errors)) + 1}.pth'
+    assert best.name not in before
+    assert Path('copy/best.pth').read_bytes() == best.read_bytes()
 
 
 @pytest.mark.parametrize('option', ['train_cfg.max_epochs=4', 'optim_wrapper.optimizer.lr=0.002'])
@@ -54,14 +57,15 @@ def test_a_resumed_run_follows_its_new_config(option):
     assert plgvit('train', *toy_run('first', extra=COSINE)) == 0
     assert plgvit('train', *toy_run('whole', option, extra=COSINE)) == 0
     assert plgvit('train', *toy_run('resumed', option, flags=['--resume', 'first/epoch_1.pth'], extra=COSINE)) == 0
-    assert rates('resumed') == pytest.approx(rates('whole')[2:]) and rates('resumed') != rates('first')[2:]
+    assert learning_rates('resumed') == pytest.approx(learning_rates('whole')[2:])
+    assert learning_rates('resumed') != learning_rates('first')[2:]
 
 
-def test_more_epochs_at_a_dead_rate_are_refused(capsys):
+def test_more_epochs_at_a_negligible_learning_rate_are_refused(capsys):
     steps = "param_scheduler = [dict(type='MultiStepLR', milestones=[1], gamma=0.01)]"
     assert plgvit('train', *toy_run('run', extra=steps)) == 0
     message = refusal(capsys, 'train', *toy_run('run', 'train_cfg.max_epochs=4', flags=['--resume'], extra=steps))
-    assert '1.00% of the rate' in message
+    assert '1.00% of the learning rate' in message
 
 
 def test_a_wrong_score_to_keep_loses_nothing_and_the_validation_is_redone(capsys):
@@ -101,16 +105,19 @@ def test_an_emptied_image_is_named_and_the_run_saved(shapes):
 def test_the_terminal_gets_a_summary_and_the_log_everything(capsys):
     assert plgvit('train', *toy_run('run')) == 0
     shown = capsys.readouterr().out
-    assert len(shown.splitlines()) < 14 and all(text in shown for text in ('Device: ', 'Batch: ', 'toy/error'))
-    assert 'System environment' in log_of('run') and 'paper' not in shown
+    assert len(shown.splitlines()) < 14
+    for text in ('Device: ', 'Batch: ', 'toy/error'):
+        assert text in shown
+    assert 'System environment' in log_of('run')
+    assert 'paper' not in shown
     assert "runner_type = 'PLGViTRunner'" in Path('run/toy_run.py').read_text()
 
 
 @pytest.mark.parametrize('total, rate', [(8, 0.001), (16, 0.002)])
-def test_the_rate_scales_with_the_total_batch_and_not_with_the_pass(total, rate):
+def test_the_learning_rate_scales_with_the_total_batch_and_not_with_the_micro_batch(total, rate):
     options = ['auto_scale_lr.base_batch_size=8', 'train_dataloader.batch_size=2', f'total_batch_size={total}']
     assert plgvit('train', *toy_run('run', *options, flags=['--auto-scale-lr'])) == 0
-    assert rates('run')[0] == pytest.approx(rate)
+    assert learning_rates('run')[0] == pytest.approx(rate)
 
 
 @pytest.mark.parametrize('code', [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])

@@ -3,8 +3,8 @@
 import pytest
 from mmengine.registry import init_default_scope
 
-from plgvit_mm.engine import PLGViTRunner
 from plgvit_mm.engine.config import load_config
+from plgvit_mm.engine.runner import PLGViTRunner
 
 
 @pytest.mark.slow

@@ -37,13 +37,13 @@ def main():
     samples = [dict(inputs=torch.ones(3, 8, 8), data_samples=BaseDataElement())]
     runner = SimpleNamespace(
         model=model,
-        plan=BatchPlan(ranks=2, share=4, limit=4),
+        plan=BatchPlan(ranks=2, images_per_rank=4, max_micro_batch=4),
         optim_wrapper=OptimWrapper(torch.optim.SGD(model.parameters(), lr=0.1)),
         train_dataloader=SimpleNamespace(dataset=samples, collate_fn=pseudo_collate),
     )
     plan = largest_pass(runner, (8, 8))
     model.train_step(pseudo_collate(samples), runner.optim_wrapper)  # the ranks are still in step
-    Path(f'passes_{rank}.txt').write_text(str(plan.passes()))
+    Path(f'passes_{rank}.txt').write_text(str(plan.micro_batch_sizes()))
     dist.destroy_process_group()
 
 

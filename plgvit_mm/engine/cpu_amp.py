@@ -6,14 +6,12 @@ from typing import Any
 
 import torch
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
-from mmengine.registry import OPTIM_WRAPPERS
 from torch import nn
 
 from ..errors import UserError
 from ..ops.precision import warn_of_slow_amp
 
 
-@OPTIM_WRAPPERS.register_module()
 class CpuAmpOptimWrapper(AmpOptimWrapper):
     """An ``AmpOptimWrapper`` for the CPU, with the same arguments.
 

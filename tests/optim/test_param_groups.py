@@ -3,8 +3,8 @@ import importlib
 import pytest
 import torch
 
+from ..engine.toy import toy_run
 from ..helpers import plgvit, state_of
-from .toy import toy_run
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from .toy import toy_run
         ('mmpretrain.LearningRateDecayOptimWrapperConstructor', dict(layer_decay_rate=0.5)),
     ],
 )
-def test_each_layer_learns_at_half_the_next_ones_rate(constructor, settings):
+def test_each_layer_gets_half_the_learning_rate_of_the_next(constructor, settings):
     if constructor.startswith('mmpretrain'):
         importlib.import_module('mmpretrain.engine')
     extra = f"""

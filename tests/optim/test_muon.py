@@ -4,10 +4,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from plgvit_mm.engine import MergedGroupsConstructor, muon
-from plgvit_mm.engine.muon import MuonAdamW
+from plgvit_mm.optim import muon
+from plgvit_mm.optim.muon import MuonAdamW
+from plgvit_mm.optim.param_groups import MergedGroupsConstructor
 
-from .toy import ToyModel
+from ..engine.toy import ToyModel
 
 
 def orthogonalise(matrix):
@@ -26,7 +27,8 @@ def test_each_band_gets_near_its_polar_factor(shape, bands):
     for given, band in zip(matrix.chunk(bands), found.chunk(bands), strict=True):
         u, _, vh = torch.linalg.svd(given, full_matrices=False)
         values = torch.linalg.svdvals(band)
-        assert values.min() > 0.6 and values.max() < 1.25
+        assert values.min() > 0.6
+        assert values.max() < 1.25
         assert torch.cosine_similarity(band.flatten(), (u @ vh).flatten(), 0) > 0.97
 
 

@@ -9,7 +9,8 @@ from mmengine.dataset import BaseDataset
 from PIL import Image
 
 from plgvit_mm.cli.options import duration
-from plgvit_mm.engine import clock, record
+from plgvit_mm.engine import record
+from plgvit_mm.engine.hooks import time_budget
 
 from ..helpers import log_of, plgvit, refusal, scalars_of
 from .test_resume import BY_ITERATION
@@ -20,18 +21,19 @@ HALVING = "param_scheduler = [dict(type='MultiStepLR', milestones=[1], gamma=0.5
 
 @pytest.fixture(autouse=True)
 def seconds(monkeypatch):
-    now, forward = [0.0], ToyModel.forward
+    now = [0.0]
+    forward = ToyModel.forward
 
     def slow(self, inputs, data_samples, mode):
         now[0] += 1.0 if mode == 'loss' else 0.1
         return forward(self, inputs, data_samples, mode)
 
     monkeypatch.setattr(ToyModel, 'forward', slow)
-    monkeypatch.setattr(clock, 'time', SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(time_budget, 'time', SimpleNamespace(monotonic=lambda: now[0]))
     return now
 
 
-def rates(work_dir):
+def learning_rates(work_dir):
     return [line['lr'] for line in scalars_of(work_dir) if 'lr' in line]
 
 
@@ -44,11 +46,13 @@ def test_the_schedule_fills_the_budget(seconds, epochs, budget):
     extra = HALVING.replace('[1]', f'[{epochs // 2}]')
     run = toy_run('run', f'train_cfg.max_epochs={epochs}', flags=['--time', f'{budget}s'], extra=extra)
     assert plgvit('train', *run) == 0
-    found = rates('run')
+    logged = learning_rates('run')
     assert seconds[0] == pytest.approx(budget, abs=1.01)
-    assert found == sorted(found, reverse=True) and set(found) == {0.01, 0.005}
-    assert found.count(0.01) == pytest.approx(len(found) / 2 + 1.5, abs=1)  # two steps do not count
-    assert last_of('run')['iter'] == len(found) and 'toy/error' in scalars_of('run')[-1]
+    assert logged == sorted(logged, reverse=True)
+    assert set(logged) == {0.01, 0.005}
+    assert logged.count(0.01) == pytest.approx(len(logged) / 2 + 1.5, abs=1)  # two steps do not count
+    assert last_of('run')['iter'] == len(logged)
+    assert 'toy/error' in scalars_of('run')[-1]
 
 
 def test_the_clock_starts_at_the_first_step(seconds, monkeypatch):
@@ -66,22 +70,25 @@ def test_the_clock_starts_at_the_first_step(seconds, monkeypatch):
 
 def test_a_schedule_by_iteration_too(seconds):
     assert plgvit('train', *toy_run('run', flags=['--time', '20s'], extra=BY_ITERATION)) == 0
-    found = rates('run')
-    assert seconds[0] == pytest.approx(20, abs=1.01) and last_of('run')['iter'] == len(found)
-    assert found == sorted(found, reverse=True) and (found[0], found[-1]) == (0.01, pytest.approx(0, abs=0.0015))
+    logged = learning_rates('run')
+    assert seconds[0] == pytest.approx(20, abs=1.01)
+    assert last_of('run')['iter'] == len(logged)
+    assert logged == sorted(logged, reverse=True)
+    assert (logged[0], logged[-1]) == (0.01, pytest.approx(0, abs=0.0015))
 
 
-def test_a_resumed_run_keeps_its_budget_and_its_place(seconds):
+def test_a_resumed_run_keeps_its_budget_and_its_position(seconds):
     assert plgvit('train', *toy_run('unbroken', flags=['--time', '21s'], extra=HALVING)) == 0
     with pytest.raises(SystemExit, match='143'):
         stop = HALVING + "custom_hooks = [dict(type='ToySignalHook', step=7)]"
         plgvit('train', *toy_run('run', flags=['--time', '21s'], extra=stop))
     assert plgvit('train', *toy_run('run', flags=['--resume'], extra=HALVING)) == 0
     assert last_of('run')['iter'] == last_of('unbroken')['iter']
-    assert rates('run').count(0.01) == pytest.approx(rates('unbroken').count(0.01), abs=1)
+    assert learning_rates('run').count(0.01) == pytest.approx(learning_rates('unbroken').count(0.01), abs=1)
     before = seconds[0]
     assert plgvit('train', *toy_run('run', flags=['--resume'], extra=HALVING)) == 0
-    assert seconds[0] == before and 'already finished' in log_of('run')
+    assert seconds[0] == before
+    assert 'already finished' in log_of('run')
 
 
 def test_the_length_is_said_early():
@@ -112,7 +119,8 @@ def test_patience_counts_validations_since_the_best_across_a_resume(monkeypatch,
         stop = best + "custom_hooks = [dict(type='ToySignalHook', step=9)]"
         plgvit('train', *toy_run('run', flags=['--patience', 3], extra=stop))
     assert plgvit('train', *toy_run('run', flags=['--patience', 3, '--resume'], extra=best)) == 0
-    assert last_of('run')['epoch'] == 6 and Path('run/best_toy_error_epoch_3.pth').exists()
+    assert last_of('run')['epoch'] == 6
+    assert Path('run/best_toy_error_epoch_3.pth').exists()
 
 
 def test_a_validation_by_tiles_is_reckoned_by_its_tiles():
@@ -120,5 +128,5 @@ def test_a_validation_by_tiles_is_reckoned_by_its_tiles():
     dataset = BaseDataset(lazy_init=True, serialize_data=False)
     dataset.load_data_list = lambda: [dict(img_path='wide.png')] * 12
     run = dict(val_loop=True, val_dataloader=SimpleNamespace(dataset=dataset), plan=SimpleNamespace(total=4))
-    assert clock._validation_steps(SimpleNamespace(**run, cfg={})) == 1
-    assert clock._validation_steps(SimpleNamespace(**run, cfg=dict(tile_size=100))) == 3
+    assert time_budget._validation_steps(SimpleNamespace(**run, cfg={})) == 1
+    assert time_budget._validation_steps(SimpleNamespace(**run, cfg=dict(tile_size=100))) == 3

@@ -1,4 +1,4 @@
-"""Making ``--cfg-options`` reach the places where a config uses one of its own variables.
+"""Makes ``--cfg-options`` reach every setting that a config builds from one of its own variables.
 
 A config is Python. After ``dataset=dict(pipeline=train_pipeline)`` has run, the dataset holds a copy, and nothing reads
 ``train_pipeline`` again. MMEngine would change only the variable, so the option would have no effect.
@@ -12,7 +12,7 @@ from typing import Any
 from mmengine.config import Config
 
 from ..errors import UserError, abridged
-from .options import RUNNER_KEYS
+from .keys import RUNNER_KEYS
 
 # The loaders that each of the usual pipeline variables belongs to.
 _LOADERS_OF_PIPELINE = dict(

@@ -5,17 +5,22 @@ import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from mmengine.hooks import Hook
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import EpochBasedTrainLoop
 
-from ..data.dataset import size_or_zero
-from ..log import say
-from ..tasks import tiling
-from .rates import rate_curve
-from .stopping import across_ranks
+from ...checkpoints.metadata import BudgetProgress, read_metadata
+from ...data.dataset import size_or_zero
+from ...errors import UserError
+from ...log import say
+from ...tasks import tiling
+from ..distributed import reduce_over_ranks
+from ..lr_schedule import lr_curve
+
+if TYPE_CHECKING:
+    from ..runner import PLGViTRunner
 
 _TIMED_STEPS = 6  # for the estimate
 _SLOW_FIRST_STEPS = 2  # which may include warming up or compiling
@@ -23,7 +28,7 @@ _VALIDATION_SHARE = 0.08  # the largest share of a budget that the validations b
 _NEVER = sys.maxsize  # as a validation interval
 
 
-def spoken(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Format a duration, as in ``45 s``, ``20 min`` or ``2 h 5 min``."""
     if seconds < 90:
         return f'{seconds:.0f} s'
@@ -33,7 +38,7 @@ def spoken(seconds: float) -> str:
     return f'{minutes // 60} h {minutes % 60} min'
 
 
-def _validation_steps(runner: Runner) -> float:
+def _validation_steps(runner: 'PLGViTRunner') -> float:
     """Estimate the cost of one validation in training steps. A forward pass is a third of a step."""
     if not runner.val_loop:
         return 0.0
@@ -52,7 +57,7 @@ class DurationHook(Hook):
     def __init__(self) -> None:
         self.step_end_times: list[float] = []
 
-    def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+    def after_train_iter(self, runner: 'PLGViTRunner', *args: Any, **kwargs: Any) -> None:
         if len(self.step_end_times) == _TIMED_STEPS:
             return
         self.step_end_times.append(time.monotonic())
@@ -60,10 +65,10 @@ class DurationHook(Hook):
             durations = np.diff(self.step_end_times[_SLOW_FIRST_STEPS - 1 :])
             self._report(runner, statistics.median(durations.tolist()))
 
-    def _report(self, runner: Runner, seconds_per_step: float) -> None:
+    def _report(self, runner: 'PLGViTRunner', seconds_per_step: float) -> None:
         if runner.budget:
             seconds_left = runner.budget.seconds - runner.budget.elapsed
-            say(f'Time: {spoken(seconds_left)} are left of the budget, at {seconds_per_step:.2f} s a step.')
+            say(f'Time: the budget has {format_duration(seconds_left)} left, at {seconds_per_step:.2f} s per step.')
             return
         loop = runner.train_loop
         steps_left = runner.max_iters - runner.iter - 1
@@ -73,8 +78,8 @@ class DurationHook(Hook):
         validations_left = math.ceil(steps_left / max(steps_between_validations, 1))
         seconds = seconds_per_step * (steps_left + validations_left * _validation_steps(runner))
         say(
-            f'Time: this run will take about {spoken(seconds)}: {steps_left:,} more steps at {seconds_per_step:.2f} s. '
-            '--time fits it to a budget, as in --time 20m.'
+            f'Time: this run will take about {format_duration(seconds)}: '
+            f'{steps_left:,} more steps at {seconds_per_step:.2f} s. --time fits it to a budget, as in --time 20m.'
         )
 
 
@@ -86,10 +91,8 @@ class TimeBudgetHook(Hook):
     Args:
         seconds: The budget, from the first step to the end of the last validation.
         spent: The seconds that a resumed run has used.
-        done: The share of the schedule that a resumed run has done.
+        done: The fraction of the schedule that a resumed run has done.
     """
-
-    priority = 'HIGHEST'  # before the learning rate is logged, and before the checkpoint hook asks if this step is last
 
     def __init__(self, seconds: float, spent: float = 0.0, done: float = 0.0) -> None:
         self.seconds = seconds
@@ -108,9 +111,9 @@ class TimeBudgetHook(Hook):
             return self.spent
         return self.spent + time.monotonic() - self.start_time
 
-    def before_train(self, runner: Runner) -> None:
+    def before_train(self, runner: 'PLGViTRunner') -> None:
         loop = runner.train_loop
-        self.curve = rate_curve(runner)
+        self.curve = lr_curve(runner)
         self.validation_steps = _validation_steps(runner)
         self.by_epoch = isinstance(loop, EpochBasedTrainLoop)
         length = loop.max_epochs if self.by_epoch else loop.max_iters
@@ -124,7 +127,7 @@ class TimeBudgetHook(Hook):
         first_steps = _SLOW_FIRST_STEPS if self.done < 1 else 0
         self._set_last_step(runner, runner.iter + first_steps)
 
-    def _set_last_step(self, runner: Runner, last_step: int) -> None:
+    def _set_last_step(self, runner: 'PLGViTRunner', last_step: int) -> None:
         loop = runner.train_loop
         loop._max_iters = last_step
         if self.by_epoch:
@@ -133,7 +136,7 @@ class TimeBudgetHook(Hook):
                 batches_from_epoch_start -= 1  # batches_done counts the current step, and runner.iter does not
             loop._max_epochs = runner.epoch + math.ceil(batches_from_epoch_start / len(loop.dataloader))
 
-    def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+    def before_train_iter(self, runner: 'PLGViTRunner', *args: Any, **kwargs: Any) -> None:
         if self.start_time is None:
             self.start_time = time.monotonic()
             self.previous_time = self.start_time
@@ -141,35 +144,35 @@ class TimeBudgetHook(Hook):
         for group in runner.optim_wrapper.param_groups:
             group['lr'] = self.curve[index] * group.setdefault('initial_lr', group['lr'])
 
-    def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+    def after_train_iter(self, runner: 'PLGViTRunner', *args: Any, **kwargs: Any) -> None:
         self.steps += 1
         now = time.monotonic()
-        step_seconds = across_ranks(now - self.previous_time)
+        step_seconds = reduce_over_ranks(now - self.previous_time)
         self.previous_time = now
 
         training_seconds = max(self.elapsed - self.spent - self.total_validation_seconds, 1e-6)
         seconds_per_step = training_seconds / self.steps
         validation_seconds = self.last_validation_seconds or seconds_per_step * self.validation_steps
         reserve = min(validation_seconds, self.seconds / 4)  # for the last validation
-        seconds_left = max(across_ranks(self.seconds - self.elapsed - reserve, 'min'), 0)
+        seconds_left = max(reduce_over_ranks(self.seconds - self.elapsed - reserve, 'min'), 0)
 
         # A slow first step, as when compiling, must not use up the warm-up.
         if self.steps > _SLOW_FIRST_STEPS or seconds_left == 0:
             share_of_rest = step_seconds / (step_seconds + seconds_left)
             self.done += (1 - self.done) * share_of_rest
-        steps_left = math.ceil(seconds_left / across_ranks(seconds_per_step))
+        steps_left = math.ceil(seconds_left / reduce_over_ranks(seconds_per_step))
         self._set_last_step(runner, runner.iter + 1 + steps_left)
 
         is_cheap = self.total_validation_seconds + reserve <= _VALIDATION_SHARE * self.elapsed
         is_due = self.done >= self.done_at_last_validation + self.validation_interval
         is_far_from_end = seconds_left > 3 * reserve
-        validate_next = across_ranks(is_cheap and is_due and is_far_from_end, 'min')
+        validate_next = reduce_over_ranks(is_cheap and is_due and is_far_from_end, 'min')
         runner.train_loop.dynamic_intervals = [1 if validate_next else _NEVER]
 
-    def before_val(self, runner: Runner) -> None:
+    def before_val(self, runner: 'PLGViTRunner') -> None:
         self.previous_time = time.monotonic()
 
-    def after_val(self, runner: Runner) -> None:
+    def after_val(self, runner: 'PLGViTRunner') -> None:
         now = time.monotonic()
         self.last_validation_seconds = now - self.previous_time
         self.previous_time = now
@@ -177,5 +180,28 @@ class TimeBudgetHook(Hook):
             self.total_validation_seconds += self.last_validation_seconds
         self.done_at_last_validation = self.done
 
-    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        checkpoint['meta']['plgvit']['budget'] = dict(seconds=self.seconds, spent=self.elapsed, done=self.done)
+    def progress(self) -> BudgetProgress:
+        """Return the state to save in a checkpoint."""
+        return BudgetProgress(self.seconds, self.elapsed, self.done)
+
+
+def build_time_budget(runner: 'PLGViTRunner') -> TimeBudgetHook | None:
+    """Build the hook for the config's ``time_budget`` in seconds, or else for the budget of the run that is resumed."""
+    resumed = runner.start.checkpoint
+    saved = read_metadata(resumed).budget if resumed else None
+    seconds = runner.cfg.get('time_budget')
+    if not seconds and saved:
+        seconds = saved.seconds
+    if not seconds:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not 0 < seconds < math.inf:
+        raise UserError(f'time_budget must be a positive number of seconds, not {seconds!r}.')
+
+    if resumed is None:
+        return TimeBudgetHook(seconds)
+    if saved is None:  # the run had no budget, so this one is for the rest of its schedule
+        done = min(resumed['meta']['iter'] / runner.train_loop.max_iters, 1.0)
+        return TimeBudgetHook(seconds, done=done)
+    if seconds != saved.seconds:  # the learning rate goes to where the new budget would have it at this time
+        return TimeBudgetHook(seconds, saved.spent, done=min(saved.spent / seconds, 1.0))
+    return TimeBudgetHook(seconds, saved.spent, saved.done)

@@ -1,0 +1,143 @@
+"""Collects a split's predictions, to choose a detector's score threshold and to write a test's report."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmengine.config import Config
+from mmengine.dataset import BaseDataset
+from mmengine.dist import all_gather_object, is_main_process
+from mmengine.hooks import Hook
+from mmengine.structures import BaseDataElement
+
+from ...checkpoints.download import is_remote
+from ...config.wrappers import unwrap_datasets
+from ...errors import UserError
+from ...evaluation.coco import coco_results
+from ...evaluation.page import write_report
+from ...files import write_text
+from ...log import say
+from ...tasks import task_for
+from ..config import evaluators_of, value_range_of
+
+if TYPE_CHECKING:
+    from ..runner import PLGViTRunner
+
+# The predictions and the labels of one image. Each task has its own class for them, which has the image's `path`.
+ImageSummary = Any
+
+_DEFAULT_MAX_DETECTIONS = 100  # as in COCO's evaluation
+
+
+class ReportHook(Hook):
+    """Keeps a small summary of each predicted image.
+
+    After a validation, the summaries give a detector's score threshold. After a test, they give the report and, if
+    the config has the key ``coco_results``, COCO's results file.
+    """
+
+    def __init__(self, cfg: Config) -> None:
+        self.task = task_for(cfg)
+        self.coco_results_path: str | None = cfg.get('coco_results')
+        self.dataset: BaseDataset = None
+        self.index_by_path: dict[str, int] = {}
+        self.summaries: dict[str, ImageSummary] = {}  # by the path of the image
+
+    def before_val_epoch(self, runner: 'PLGViTRunner') -> None:
+        if self.task.thresholded:
+            self._start_collecting(runner.val_dataloader.dataset)
+
+    def after_val_iter(
+        self, runner: 'PLGViTRunner', batch_idx: int, data_batch: object, outputs: Sequence[BaseDataElement]
+    ) -> None:
+        self._collect(outputs, with_masks=False)
+
+    def after_val_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
+        summaries = self._gather()
+        if summaries:
+            runner.score_thr = self.task.threshold(summaries)
+
+    def before_test_epoch(self, runner: 'PLGViTRunner') -> None:
+        self._start_collecting(runner.test_dataloader.dataset)
+
+    def after_test_iter(
+        self, runner: 'PLGViTRunner', batch_idx: int, data_batch: object, outputs: Sequence[BaseDataElement]
+    ) -> None:
+        self._collect(outputs, with_masks=bool(self.coco_results_path))
+
+    def after_test_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
+        summaries = self._gather()
+        if self.coco_results_path and not summaries:
+            raise UserError(f'{self.coco_results_path}: not written, because it needs a detector and detection data.')
+        if not summaries or not is_main_process():
+            return
+        if self.coco_results_path:
+            self._write_coco_results(self.coco_results_path, summaries)
+        if not is_remote(summaries[0].path):  # the report shows some of the images, so it must open them
+            self._write_report(runner, summaries)
+
+    def _start_collecting(self, dataset: BaseDataset) -> None:
+        self.summaries = {}
+        if dataset is self.dataset or not hasattr(dataset, 'get_data_info'):
+            return
+        self.dataset = dataset
+        self.index_by_path = {dataset.get_data_info(index).get('img_path'): index for index in range(len(dataset))}
+
+    def _collect(self, samples: Sequence[BaseDataElement], with_masks: bool) -> None:
+        if self.dataset is None:
+            return
+        classes = self.dataset.metainfo.get('classes')
+        if not classes:
+            return
+        for sample in samples:
+            path = sample.get('img_path')
+            if not path or path not in self.index_by_path:
+                continue
+            data_info = self.dataset.get_data_info(self.index_by_path[path])
+            summary = self.task.observe(sample, data_info, classes, with_masks)
+            if summary is not None:
+                self.summaries[path] = summary
+
+    def _gather(self) -> list[ImageSummary]:
+        """Return the summaries of all ranks, in the order of the dataset."""
+        # They are merged by path, because a sampler repeats images to give every rank the same number.
+        merged = {}
+        for summaries_of_rank in all_gather_object(self.summaries):
+            merged.update(summaries_of_rank)
+        self.summaries = {}
+        paths = sorted(merged, key=lambda path: self.index_by_path[path])
+        return [merged[path] for path in paths]
+
+    def _write_coco_results(self, path: str, summaries: list[ImageSummary]) -> None:
+        category_ids = getattr(unwrap_datasets(self.dataset)[0], 'cat_ids', None)
+        if not category_ids:
+            category_ids = range(1, len(self.dataset.metainfo['classes']) + 1)
+        # A class that the annotation file lacks has no id.
+        category_ids = [-1 if category_id is None else category_id for category_id in category_ids]
+        write_text(path, json.dumps(coco_results(summaries, category_ids)))
+        say(f"COCO's results file: {path}")
+
+    def _write_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary]) -> None:
+        cfg = runner.cfg
+        meta = dict(
+            classes=list(self.dataset.metainfo['classes']),
+            score_thr=runner.score_thr,
+            max_dets=_max_detections(cfg),
+            value_range=value_range_of(cfg),
+        )
+        model_file = cfg.get('load_from') or cfg.model.get('file', 'A model')  # an exported model has a `file`
+        title = f'{Path(model_file).name} on {len(summaries):,} images'
+        path = write_report(self.task.report(summaries, meta), title, Path(runner.work_dir))
+        say(f'Report: {path}')
+
+
+def _max_detections(cfg: Config) -> int:
+    """Return the largest number of detections per image that a metric of the test counts."""
+    limits = []
+    for metric in evaluators_of(cfg, 'test'):
+        if metric.get('limits'):
+            limits += metric['limits']
+        else:
+            limits.append(metric.get('max_dets', _DEFAULT_MAX_DETECTIONS))
+    return max(limits, default=_DEFAULT_MAX_DETECTIONS)

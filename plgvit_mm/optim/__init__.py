@@ -1,0 +1,1 @@
+"""The Muon optimiser, and the parameter groups of any optimiser."""
