@@ -68,10 +68,10 @@ def _detect_by_tiles(predict: Predict, image: np.ndarray, side: int, threshold: 
 
 def _nearest_pixels(length: int, side: int) -> dict[int, tuple[int, int]]:
     """Along one axis, map each tile's start to the range of pixels that are nearer to its middle than to any other."""
-    tile_starts = starts(length, side)
-    middles_of_overlaps = [(first + side + second) // 2 for first, second in itertools.pairwise(tile_starts)]
+    positions = starts(length, side)
+    middles_of_overlaps = [(first + side + second) // 2 for first, second in itertools.pairwise(positions)]
     ranges = itertools.pairwise([0, *middles_of_overlaps, length])
-    return dict(zip(tile_starts, ranges, strict=True))
+    return dict(zip(positions, ranges, strict=True))
 
 
 def _segment_by_tiles(predict: Predict, image: np.ndarray, side: int, threshold: float) -> Segmentation:

@@ -82,11 +82,6 @@ def task_for(cfg: 'Config') -> Task:
     return task
 
 
-def task_of(cfg: 'Config') -> str:
-    """Return the name of a config's task."""
-    return task_for(cfg).name
-
-
 def task_for_labels(stats: 'Survey') -> Task:
     """Return the task that suits the labels of a dataset best."""
     from ..data.formats import FORMATS  # which imports PyTorch
