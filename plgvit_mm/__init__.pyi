@@ -1,8 +1,11 @@
 # The public API. Type checkers read this file, and so does lazy_loader when the package is imported.
+from .analysis.comparison.results import Comparison as Comparison
 from .api.checking import check as check
+from .api.comparing import compare as compare
 from .api.exporting import export as export
 from .api.initialising import init as init
 from .api.loading import load as load
+from .api.prediction import infer as infer
 from .api.testing import test as test
 from .api.training import train as train
 from .errors import UserError as UserError

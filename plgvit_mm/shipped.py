@@ -1,4 +1,4 @@
-"""Where the shipped weights and configs are. The configs are inside the installed package, and beside a checkout's."""
+"""Finds the configs and the weights that come with the package."""
 
 import difflib
 from pathlib import Path
@@ -7,6 +7,7 @@ from .errors import UserError
 from .zoo import WEIGHTS
 
 _PACKAGE = Path(__file__).resolve().parent
+# The configs are inside an installed package, and beside the package in a checkout.
 CONFIG_DIR = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
 PREFIX = 'plgvit_mm::'
 NANO_WEIGHTS = f'{PREFIX}nano'
@@ -27,25 +28,34 @@ def find_weights(source: str | Path) -> Path:
 
 
 def config_names() -> list[str]:
-    """Every runnable config, as a path below the config folder without ``.py``."""
-    paths = (path.relative_to(CONFIG_DIR) for path in CONFIG_DIR.rglob('*.py'))
-    return sorted(path.with_suffix('').as_posix() for path in paths if path.parts[0] != '_base_')
+    """Return the name of each shipped config that can be run: its path below the config folder, without ``.py``."""
+    names = []
+    for path in CONFIG_DIR.rglob('*.py'):
+        relative = path.relative_to(CONFIG_DIR)
+        if relative.parts[0] != '_base_':
+            names.append(relative.with_suffix('').as_posix())
+    return sorted(names)
 
 
 def shipped_config(name: str) -> Path:
     """Find a shipped config by its name, with or without its folder and ``.py``."""
     wanted = name.removeprefix(PREFIX).removeprefix('configs/').removesuffix('.py')
-    if (path := CONFIG_DIR / f'{wanted}.py').is_file():
+    path = CONFIG_DIR / f'{wanted}.py'
+    if path.is_file():
         return path
+
     names = config_names()
     for known in names:
         if Path(known).name == wanted:
             return CONFIG_DIR / f'{known}.py'
-    close = difflib.get_close_matches(Path(wanted).name, names)
-    hint = f'Did you mean {" or ".join(close)}?' if close else '`plgvit configs` lists them.'
+
+    similar = difflib.get_close_matches(Path(wanted).name, names)
+    hint = f'Did you mean {" or ".join(similar)}?' if similar else '`plgvit configs` lists them.'
     raise UserError(f'{name}: no such file, and no shipped config has that name. {hint}')
 
 
 def find_config(name: str | Path) -> Path:
-    """A config file of the user's if there is one, otherwise the shipped config of that name."""
-    return Path(name) if Path(name).is_file() else shipped_config(str(name))
+    """Return the user's config file if it exists, and otherwise the shipped config of that name."""
+    if Path(name).is_file():
+        return Path(name)
+    return shipped_config(str(name))

@@ -33,7 +33,8 @@ def installed(tmp_path_factory):
 def test_the_demo_learns_and_ranks_score_it_as_one_process_does(installed):
     output = installed('plgvit', 'demo', '--work-dir', 'demo')
     box, mask = map(float, re.search(r'box AP50 ([\d.]+), mask AP50 ([\d.]+)', output).groups())
-    assert min(box, mask) > 0.5 and 'The data is synthetic' in output
+    assert min(box, mask) > 0.5
+    assert 'The data is synthetic' in output
     assert len(list(Path('demo/predictions').glob('*.png'))) == 40
 
     scoring = ['test', 'demo_nano', re.search('Checkpoint: (.*)', output)[1], '--data-root', 'demo/data']
@@ -52,7 +53,8 @@ model = dict(bbox_head=dict(num_classes=3))
 train_cfg = dict(max_epochs=1)
 """)
     installed('plgvit', 'train', 'mine.py', '--data-root', shapes, '--no-validate')
-    assert scalars_of('work_dirs/mine')[0]['loss'] > 0 and Path('work_dirs/mine/epoch_1.pth').exists()
+    assert scalars_of('work_dirs/mine')[0]['loss'] > 0
+    assert Path('work_dirs/mine/epoch_1.pth').exists()
 
 
 def test_the_wheel_holds_every_config_and_builds_in_every_scope(installed):
@@ -74,8 +76,10 @@ def test_the_tutorial_works_as_written(installed, samples):
         words = [places.get(word, word) for word in line.split()]
         words = [match for word in words for match in (glob.glob(word) if '*' in word else [word])]
         output = installed(*words, *(short if words[1] == 'init' else []))
-    assert output.count('ONNX Runtime against PyTorch') == 2 and Path('my.onnx').stat().st_size > 20e6
+    assert output.count('ONNX Runtime against PyTorch') == 2
+    assert Path('my.onnx').stat().st_size > 20e6
     assert metrics_of('work_dirs/my')
     records = [json.loads(line) for line in Path('predictions/predictions.jsonl').read_text().splitlines()]
-    assert records and all(Path('predictions', record['picture']).exists() for record in records)
+    assert records
+    assert all(Path('predictions', record['picture']).exists() for record in records)
     shutil.rmtree('work_dirs')

@@ -1,37 +1,33 @@
-"""Checking a config's data."""
+"""Checks a config's data for problems before training."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated
 
-from mmengine.registry import DATASETS
-
-from ..compat.scoped import workarounds
-from ..data.checks.audit import Audit
-from ..data.checks.findings import Level
-from ..data.images import write_image
-from ..engine.building import in_scope
-from ..engine.config import SPLITS, load_config, set_work_dir
-from ..engine.layout import check_layout
 from ..errors import UserError, blame
-from ..tasks import task_for
-from ..tasks.samples import sample_sheet
-from .loading import File, name_of
+from .common_options import ConfigFile, ConfigOptions, DataRoot
+from .options import File, Option, name_of, validated
+from .values import BOOLEAN, FOLDER
 
-OPENED = 5000  # images of each split
+if TYPE_CHECKING:
+    from mmengine.config import Config, ConfigDict
+
+_MAX_OPENED = 5000  # images of each split
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What ``check`` found. As text, it is what the command prints.
+    """The result of :func:`check`. Printing it shows what the command prints.
 
     Attributes:
-        errors, warnings: A paragraph for each kind of finding.
-        counts: By split, the objects, pixels or images of each class.
-        images, opened: By split, how many images it has, and how many of them were opened.
-        samples: The picture of training samples, unless an error prevented it.
+        errors: A paragraph for each kind of error.
+        warnings: A paragraph for each kind of warning.
+        unit: What ``counts`` counts: objects, pixels or images.
+        counts: For each split, the count of each class.
+        images: The number of images in each split.
+        opened: The number of images in each split that were opened.
+        samples: The picture of training samples, or ``None`` if an error prevented it.
     """
 
     errors: list[str]
@@ -43,53 +39,103 @@ class Checked:
     samples: Path | None
 
     def __str__(self) -> str:
-        rows = [(self.unit, *self.images)]
-        for name in next(iter(self.counts.values()), ()):
-            shown = name if name.isprintable() else repr(name)
-            rows.append((f'  {shown}', *(f'{counts[name]:,}' for counts in self.counts.values())))
-        rows.append(('Images in all', *(f'{count:,}' for count in self.images.values())))
+        paragraphs = [self._table()]
+        paragraphs += [f'Warning: {text}' for text in self.warnings]
+        paragraphs += [f'Error: {text}' for text in self.errors]
+        ending = f'{len(self.errors)} error(s), {len(self.warnings)} warning(s).'
+        if self.samples:
+            ending = f'Training samples, as the model will see them: {self.samples}\n{ending}'
+        return '\n\n'.join([*paragraphs, ending])
+
+    def _table(self) -> str:
+        from ..analysis.tables import format_table
+
+        rows = []
+        class_names = next(iter(self.counts.values()), {})
+        for name in class_names:
+            printable_name = name if name.isprintable() else repr(name)
+            cells = [f'{counts[name]:,}' for counts in self.counts.values()]
+            rows.append([f'  {printable_name}', *cells])
+        rows.append(['Images in all', *[f'{count:,}' for count in self.images.values()]])
         if self.opened != self.images:
-            rows.append(('Images opened', *(f'{count:,}' for count in self.opened.values())))
-        width = max(len(row[0]) for row in rows)
-        lines = [row[0].ljust(width) + ''.join(cell.rjust(14) for cell in row[1:]) for row in rows]
-        lines += [*(f'\nWarning: {text}' for text in self.warnings), *(f'\nError: {text}' for text in self.errors), '']
-        lines += [f'Samples, as the model will see them: {self.samples}'] if self.samples else []
-        return '\n'.join([*lines, f'{len(self.errors)} error(s), {len(self.warnings)} warning(s).'])
+            rows.append(['Images opened', *[f'{count:,}' for count in self.opened.values()]])
+        return format_table([self.unit, *self.images], rows)
 
 
+@validated
 def check(
-    config: File,
+    config: ConfigFile,
     *,
-    data_root: File | None = None,
-    options: Mapping[str, Any] | None = None,
-    out_dir: File | None = None,
-    all_images: bool = False,
+    data_root: DataRoot = None,
+    options: ConfigOptions = None,
+    out_dir: Annotated[File | None, Option(FOLDER, 'the folder for samples.jpg (default: work_dirs/CONFIG)')] = None,
+    all_images: Annotated[
+        bool, Option(BOOLEAN, f'open every image, not only {_MAX_OPENED:,} of each split', flag='--all')
+    ] = False,
 ) -> Checked:
-    """Look for what would spoil a run in a config's data. A finding is returned, not raised."""
+    """Look for problems in a config's data, count the classes, and save a picture of training samples.
+
+    Returns:
+        The errors, the warnings and the counts. An error in the data is returned, not raised.
+    """
+    from mmengine.registry import DATASETS
+
+    from ..compat.scoped import workarounds
+    from ..data.checks.audit import Audit
+    from ..data.checks.findings import Level
+    from ..data.images import write_image
+    from ..engine.building import in_scope
+    from ..engine.config import load_config, set_work_dir
+    from ..engine.layout import check_layout
+    from ..tasks import task_for
+    from ..tasks.samples import sample_sheet
+
     cfg = load_config(os.fspath(config), options, name_of(data_root))
-    task, datasets, samples = task_for(cfg), {}, None
-    configs = {split: cfg[f'{split}_dataloader'].dataset for split in SPLITS if cfg.get(f'{split}_dataloader')}
+    task = task_for(cfg)
+    dataset_configs = _dataset_configs(cfg)
+    check_layout(cfg, list(dataset_configs))
+
+    samples = None
+    with in_scope(cfg), workarounds(cfg.default_scope):
+        datasets = {}
+        for split, dataset_config in dataset_configs.items():
+            with blame(f'{cfg.filename}: {split}_dataloader'):
+                datasets[split] = DATASETS.build(dataset_config)
+        audit = Audit(cfg.model, datasets, None if all_images else _MAX_OPENED, decode=True)
+
+        if not audit.findings.describe(Level.FATAL):
+            first_dataset = next(iter(datasets.values()))
+            with blame(f'{cfg.filename}: the pipeline'):
+                picture = sample_sheet(first_dataset, audit.classes, task=task)
+            set_work_dir(cfg, name_of(out_dir))
+            samples = Path(cfg.work_dir, 'samples.jpg')
+            write_image(samples, picture)
+
+    counts = {}
+    for split in audit.images:
+        counts[split] = {name: audit.counts[split][index] for index, name in enumerate(audit.classes)}
+    return Checked(
+        errors=audit.findings.describe(Level.FATAL, Level.ERROR),
+        warnings=audit.findings.describe(Level.WARNING),
+        unit=task.unit,
+        counts=counts,
+        images=dict(audit.images),
+        opened={split: audit.opened[split] for split in audit.images},
+        samples=samples,
+    )
+
+
+def _dataset_configs(cfg: 'Config') -> dict[str, 'ConfigDict']:
+    """Return the dataset config of each split. The test split is left out if it is the validation split."""
+    from ..engine.config import SPLITS
+
+    configs = {}
+    for split in SPLITS:
+        dataloader = cfg.get(f'{split}_dataloader')
+        if dataloader:
+            configs[split] = dataloader.dataset
     if not configs:
         raise UserError(f'{cfg.filename}: the config has no train_dataloader.')
     if 'test' in configs and configs['test'] == configs.get('val'):
         del configs['test']
-    check_layout(cfg, list(configs))
-    with in_scope(cfg), workarounds(cfg.default_scope):
-        for split, settings in configs.items():
-            with blame(f'{cfg.filename}: {split}_dataloader'):
-                datasets[split] = DATASETS.build(settings)
-        audit = Audit(cfg.model, datasets, None if all_images else OPENED, decode=True)
-        if not audit.findings.describe(Level.FATAL):
-            set_work_dir(cfg, name_of(out_dir))
-            with blame(f'{cfg.filename}: the pipeline'):
-                page = sample_sheet(next(iter(datasets.values())), audit.classes, task=task)
-            write_image(samples := Path(cfg.work_dir, 'samples.jpg'), page)
-    return Checked(
-        audit.findings.describe(Level.FATAL, Level.ERROR),
-        audit.findings.describe(Level.WARNING),
-        task.unit,
-        {split: {name: audit.counts[split][n] for n, name in enumerate(audit.classes)} for split in audit.images},
-        dict(audit.images),
-        {split: audit.opened[split] for split in audit.images},
-        samples,
-    )
+    return configs

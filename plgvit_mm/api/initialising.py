@@ -1,148 +1,224 @@
-"""Writing a config for a labelled folder."""
+"""Writes a config for a folder of labelled images."""
 
 import os
-import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, get_args
 
-from ..checkpoints.classes import describe_matches
-from ..checkpoints.files import read_safetensors_meta
-from ..data.assigning import place_of
-from ..data.discover import TITLES, discover
-from ..data.facts import Survey
-from ..data.survey import survey
-from ..data.tree import Answers, Tree
-from ..errors import UserError, abridged
+from .. import zoo
+from ..data.format_names import FormatName
+from ..errors import UserError
 from ..files import write_text
-from ..scaffold.config_file import config_text
-from ..scaffold.plan import choose, default_model
-from ..scaffold.start import Start, choose_start, prefer_whole_model
-from ..shipped import find_weights
-from ..tasks import BY_NAME, TASK_OF
-from ..tasks.base import Plan
-from .loading import File, name_of
+from .options import File, Option, name_of, validated
+from .values import (
+    BOOLEAN,
+    FILE,
+    FOLDER,
+    IMAGE_SIDE,
+    POSITIVE_INTEGER,
+    TILE_SIDE,
+    Choice,
+    FilePath,
+    Integer,
+    ListOf,
+    Number,
+    Text,
+)
+
+if TYPE_CHECKING:
+    from ..data.facts import Survey
+    from ..scaffold.start import Start
+    from ..tasks.base import Plan
+
+# The titles of the groups in --help.
+_MODEL = 'the model and its training (by default, chosen to suit the data)'
+_DATA = 'how to read the folder (init asks for these when it needs them)'
+
+_LABEL_PATHS = ListOf(FilePath('PATH'), 'a list of paths', may_be_empty=True)
+_IMAGE_FOLDERS = ListOf(FOLDER, 'a list of folders', may_be_empty=True)
+_LIST_FILES = ListOf(FILE, 'a list of files', takes_none=True)
+_CLASS_NAMES = ListOf(Text(), "a list of names, such as ['cat', 'dog']", may_be_empty=True)
+_MASK_VALUES = ListOf(
+    Integer('a mask value from 0 to 65535, or none', 0, 65535), 'a list of mask values from 0 to 65535', takes_none=True
+)
+_FRACTION = Number('a number above 0 and below 1', 0.000001, 0.999999)  # the config keeps six decimals
 
 
 @dataclass(frozen=True)
 class Initialised:
-    """What ``init`` found and chose. It serves as the config's path, and as text it is what the command prints."""
+    """The result of :func:`init`. It can be used as the config's path, and printing it shows the summary.
+
+    Attributes:
+        config: The path of the config.
+        found: The statistics of the dataset.
+        plan: The model, image size, batch size and epochs that were chosen.
+        start: The backbone and its starting weights.
+    """
 
     config: Path
-    found: Survey
-    plan: Plan
-    start: Start
+    found: 'Survey'
+    plan: 'Plan'
+    start: 'Start'
 
     def __fspath__(self) -> str:
         return str(self.config)
 
     def __str__(self) -> str:
-        found, plan = self.found, self.plan
-        lines = [f'Found {TITLES[found.format]} in {found.root}']
-        for split, parts in found.splits.items():
-            prefixes = [dict(part.get('data_prefix', {})) for part in parts]
-            images = abridged(dict.fromkeys(prefix.pop('img', '.') for prefix in prefixes))
-            places = (next(iter(prefix.values()), place_of(part)) for prefix, part in zip(prefixes, parts, strict=True))
-            labels = abridged(dict.fromkeys(places))
-            lines.append(f'  {split:<8}{found.images[split]:,} images from {images}, labelled in {labels}')
-        lines.append(f'  splits  from {found.splits_from}')
-        lines.append(
-            f'  classes {len(found.classes)}, from {found.classes_from}: {abridged(map(repr, found.classes), 12)}'
-        )
-        if found.mask_values:
-            lines.append(
-                f'  values  {abridged(found.mask_values, 12)}; ignored: {abridged(found.ignore_values) or "none"}'
-            )
-        size = f'tiles of {plan.tile} pixels, seen at {plan.image_size}' if plan.tile else f'{plan.image_size} pixels'
-        lines += [
-            f'  unused  {found.unused:,} image files',
-            f'Chose\n  model   {plan.model}, for {plan.task} (--task, --model)',
-            *self._start_lines(),
-            f'  images  {size}, of typically {found.size[1]}×{found.size[0]} (--image-size, --tile)',
-            f'  length  {plan.epochs} epochs at {plan.batch} images a step: {plan.steps:,} steps '
-            '(--epochs, --batch-size)',
-            *(f'Note: {note}' for note in (*found.notes, *plan.notes)),
-            f'Wrote {self.config}. Next: plgvit check {shlex.quote(str(self.config))}',
-        ]
-        return '\n'.join(lines)
+        from ..scaffold.summary import format_summary
 
-    def _start_lines(self) -> list[str]:
-        start = self.start
-        backbone = start.backbone if start.is_timm else f'PLG-ViT {start.backbone}'
-        lines = [f'  start   {backbone}, {start.reason} (--backbone, --pretrained, --scratch)']
-        if start.weights and start.whole_model:
-            known_classes = read_safetensors_meta(find_weights(start.weights))['dataset_meta']['classes']
-            lines.append(f'          {describe_matches(known_classes, self.found.classes)}')
-        return lines
+        return format_summary(self.config, self.found, self.plan, self.start)
 
 
-def _inside(root: Path, flag: str, names: Sequence[File]) -> list[Path]:
-    paths = []
-    for name in [names] if isinstance(names, (str, os.PathLike)) else names:
-        places = Path(os.path.abspath(root / name)), Path(os.path.abspath(name))
-        if not (found := [path for path in places if path.exists() and path.is_relative_to(root)]):
-            raise UserError(f'--{flag} {name}: no such file or folder in {root}.')
-        paths.append(found[0])
-    return paths
-
-
+@validated
 def init(
-    data: File,
-    out: File | None = None,
+    data: Annotated[File, Option(FOLDER, 'the folder that holds the images and their labels')],
+    out: Annotated[File | None, Option(FILE, "the config to write (default: the folder's name, with .py)")] = None,
     *,
-    force: bool = False,
-    task: str | None = None,
-    model: str | None = None,
-    backbone: str | None = None,
-    size: str | None = None,
-    pretrained: File | None = None,
-    scratch: bool = False,
-    image_size: int | None = None,
-    tile: int | None = None,
-    batch_size: int | None = None,
-    epochs: int | None = None,
-    format: str | None = None,
-    labels: Sequence[File] = (),
-    images: Sequence[File] = (),
-    lists: Sequence[File] | None = None,
-    classes: Sequence[str] = (),
-    ignore_value: Collection[int] | None = None,
-    columns: str | None = None,
-    mask_by: str | None = None,
-    mask_cut: int | None = None,
-    use_crowds: bool = False,
-    val_fraction: float = 0.2,
+    force: Annotated[bool, Option(BOOLEAN, 'replace the config if it exists')] = False,
+    task: Annotated[str | None, Option(Choice(zoo.TASK_NAMES), 'what the model should predict', group=_MODEL)] = None,
+    model: Annotated[
+        str | None, Option(Choice(zoo.MODELS), 'the model, which also sets the task', group=_MODEL)
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            Text(),
+            f'a size of PLG-ViT, or a timm model such as timm/resnet18.a1_in1k (default: {zoo.DEFAULT_SIZE})',
+            group=_MODEL,
+        ),
+    ] = None,
+    size: Annotated[
+        str | None, Option(Choice(zoo.SIZES), 'the size of PLG-ViT; the same as naming it as backbone', group=_MODEL)
+    ] = None,
+    pretrained: Annotated[
+        File | None,
+        Option(FILE, 'starting weights for the backbone, which also set its size', group=_MODEL, excludes='scratch'),
+    ] = None,
+    scratch: Annotated[bool, Option(BOOLEAN, 'start from random weights', group=_MODEL)] = False,
+    image_size: Annotated[
+        int | None, Option(IMAGE_SIDE, 'resize images so that their long side has this many pixels', group=_MODEL)
+    ] = None,
+    tile: Annotated[
+        int | None,
+        Option(
+            TILE_SIDE,
+            'cut images into tiles of this many pixels, or 0 for no tiles '
+            '(default: tiles only if resizing would make the objects too small)',
+            group=_MODEL,
+        ),
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(POSITIVE_INTEGER, 'the images in one optimiser step, over all GPUs', group=_MODEL)
+    ] = None,
+    epochs: Annotated[int | None, Option(POSITIVE_INTEGER, 'the number of epochs', group=_MODEL)] = None,
+    format: Annotated[str | None, Option(Choice(get_args(FormatName)), 'the label format', group=_DATA)] = None,
+    labels: Annotated[Sequence[File], Option(_LABEL_PATHS, 'use only these label files or folders', group=_DATA)] = (),
+    images: Annotated[Sequence[File], Option(_IMAGE_FOLDERS, 'use only these image folders', group=_DATA)] = (),
+    lists: Annotated[
+        Sequence[File] | None,
+        Option(_LIST_FILES, "the files that list each split's images, or a data.yaml; none uses no list", group=_DATA),
+    ] = None,
+    classes: Annotated[
+        Sequence[str], Option(_CLASS_NAMES, 'the class names for YOLO labels or masks, in order', group=_DATA)
+    ] = (),
+    ignore_value: Annotated[
+        Sequence[int] | None, Option(_MASK_VALUES, 'the mask values that mean "unlabelled", or none', group=_DATA)
+    ] = None,
+    columns: Annotated[
+        str | None,
+        Option(Choice(['boxes', 'polygons']), 'how to read YOLO lines with more than four coordinates', group=_DATA),
+    ] = None,
+    mask_by: Annotated[
+        str | None,
+        Option(Choice(['colour', 'index']), 'what gives the class of a pixel in a mask with a palette', group=_DATA),
+    ] = None,
+    mask_cut: Annotated[
+        int | None,
+        Option(POSITIVE_INTEGER, 'read masks as foreground and background, cut at this brightness', group=_DATA),
+    ] = None,
+    use_crowds: Annotated[
+        bool, Option(BOOLEAN, 'treat crowds and difficult objects as ordinary objects', group=_DATA)
+    ] = False,
+    val_fraction: Annotated[
+        float, Option(_FRACTION, 'the share of images to validate on, if there is no validation split', group=_DATA)
+    ] = 0.2,
 ) -> Initialised:
-    """Write a config for a labelled folder, which is left untouched. The arguments are the flags of ``plgvit init``.
+    """Write a config for a folder of labelled images. Nothing in the folder is changed.
 
-    An empty ``lists`` or ``ignore_value`` stands for the flag's ``none``.
+    An empty list for ``lists`` or ``ignore_value`` means what ``none`` means on the command line.
+
+    Returns:
+        The path of the config, with what was read from the folder and the settings that were chosen.
+
+    Raises:
+        UserError: If an argument is invalid, or if the folder cannot be read without a further argument.
     """
     root = Path(os.path.abspath(os.path.expanduser(data)))
     if not root.is_dir():
         raise UserError(f'{data}: not a folder. Give the folder that holds the images and their labels.')
-    out = Path(out or f'{root.name}.py')
-    if out.suffix != '.py':
-        raise UserError(f'--out {out}: the name of a config must end in .py.')
-    if os.path.lexists(out) and not force:
-        raise UserError(f'{out}: it exists. Choose another --out, or replace it with --force.')
-    if not 0 < round(val_fraction, 6) < 1:
-        raise UserError('--val-fraction must be above 0 and below 1.')
-    for name, value, known in (('task', task, BY_NAME), ('model', model, TASK_OF)):
-        if value is not None and value not in known:
-            raise UserError(f'--{name} must be one of {", ".join(known)}, not {value!r}.')
-    if model and task and task != TASK_OF[model]:
-        raise UserError(f'--model {model} is for --task {TASK_OF[model]}, not {task}.')
-    task = TASK_OF[model] if model else task
+    config = Path(out or f'{root.name}.py')
+    _check_config_path(config, force)
+    if model:
+        task = _task_of(model, task)
     if backbone and size and backbone != size:
         raise UserError(f'--backbone {backbone} and --size {size} name different backbones. Give one of them.')
+
+    from ..data.discover import discover
+    from ..data.survey import survey
+    from ..data.tree import Answers, Tree
+    from ..scaffold.config_file import config_text
+    from ..scaffold.plan import choose_plan, default_model
+    from ..scaffold.start import choose_start, prefer_whole_model
+
     start = choose_start(backbone or size, name_of(pretrained), scratch)
-    listed = None if lists is None else _inside(root, 'lists', lists)
-    answers = Answers(format, _inside(root, 'images', images), listed, (), None, columns, mask_by, mask_cut, use_crowds)
-    tree = Tree(root, _inside(root, 'labels', labels), answers)
-    found = survey(tree, discover(tree, task, format), classes, ignore_value, val_fraction)
-    model = model or default_model(found, task)
+
+    discovery_options = Answers(
+        format=format,
+        images=_paths_inside(root, '--images', images),
+        lists=None if lists is None else _paths_inside(root, '--lists', lists),
+        classes=classes,
+        ignore_value=ignore_value,
+        columns=columns,
+        mask_by=mask_by,
+        mask_cut=mask_cut,
+        use_crowds=use_crowds,
+    )
+    files = Tree(root, _paths_inside(root, '--labels', labels), discovery_options)
+    layout = discover(files, task, format)
+    stats = survey(files, layout, classes, ignore_value, val_fraction)
+
+    model = model or default_model(stats, task)
     if not pretrained and not scratch:
         start = prefer_whole_model(start, model)
-    plan = choose(found, model, start.size, image_size, batch_size, epochs, start.weights, tile)
-    write_text(out, config_text(found, plan, start))
-    return Initialised(out, found, plan, start)
+    plan = choose_plan(stats, model, start, image_size=image_size, tile=tile, batch_size=batch_size, epochs=epochs)
+    write_text(config, config_text(stats, plan, start))
+    return Initialised(config, stats, plan, start)
+
+
+def _check_config_path(path: Path, force: bool) -> None:
+    if path.suffix != '.py':
+        raise UserError(f'--out {path}: the name of a config must end in .py.')
+    if os.path.lexists(path) and not force:
+        raise UserError(f'{path}: the file exists. Choose another --out, or replace it with --force.')
+
+
+def _task_of(model: str, requested_task: str | None) -> str:
+    """Return the name of a model's task, which must agree with the task that the user asked for."""
+    task = zoo.MODELS[model].task
+    if requested_task not in (None, task):
+        raise UserError(f'--model {model} is for --task {task}, not {requested_task}.')
+    return task
+
+
+def _paths_inside(root: Path, flag: str, names: Sequence[File]) -> list[Path]:
+    return [_path_inside(root, flag, name) for name in names]
+
+
+def _path_inside(root: Path, flag: str, name: File) -> Path:
+    """Find a path in the data folder. It may be given relative to that folder, or to the current one."""
+    for candidate in (root / name, name):
+        path = Path(os.path.abspath(candidate))
+        if path.exists() and path.is_relative_to(root):
+            return path
+    raise UserError(f'{flag} {name}: no such file or folder in {root}.')

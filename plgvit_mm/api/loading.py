@@ -1,57 +1,43 @@
-"""From a file to a model."""
+"""Opens a trained model from a checkpoint or an ONNX file."""
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UserError
-from ..inference.backends import is_exported, open_exported
-from ..inference.model import Model
+from .common_options import Amp, CheckpointConfig, CheckpointOrOnnx, ConfigOptions, Device
+from .options import File, name_of, validated
 
-File = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from mmengine.config import Config
 
-
-def name_of(file: File | None) -> str | None:
-    return os.fspath(file) if file else None
-
-
-def config_and_checkpoint(
-    checkpoint: File, config: File | None, options: Mapping[str, Any] | None, data_root: File | None = None
-) -> tuple[Any, dict[str, Any]]:
-    """The config that is given, or else the checkpoint's own, and the checkpoint."""
-    from ..checkpoints.embedded import config_in
-    from ..checkpoints.fitting import read_model_checkpoint
-    from ..engine.config import load_config, with_options
-
-    root = name_of(data_root)
-    cfg = config and load_config(os.fspath(config), options, root)
-    name = os.fspath(checkpoint)
-    saved = dict(meta=open_exported(name).meta) if is_exported(name) else read_model_checkpoint(name)
-    return cfg or with_options(config_in(saved, name), options, root), saved
+    from ..inference.model import Model
 
 
+@validated
 def load(
-    checkpoint: File,
-    config: File | None = None,
+    checkpoint: CheckpointOrOnnx,
+    config: CheckpointConfig = None,
     *,
-    device: str | None = None,
-    amp: bool = False,
-    options: Mapping[str, Any] | None = None,
-) -> Model:
+    device: Device = None,
+    amp: Amp = False,
+    options: ConfigOptions = None,
+) -> 'Model':
     """Open a trained model. The config inside its file is read as data, and is never run.
 
-    Args:
-        checkpoint: A checkpoint of ``train``, or an ``.onnx`` file of ``export``, which needs no PyTorch.
-            ``'plgvit_mm::nano-detector'`` is the detector of COCO's 80 classes that comes with the package.
-        config: In place of the config inside the checkpoint.
-        device: ``'cpu'``, ``'cuda'`` or ``'cuda:N'``. By default, a GPU if there is one.
-        amp: Compute in float16 on a GPU, or in bfloat16 on a CPU.
-        options: Config keys to change, as ``--cfg-options`` takes them.
+    An ONNX file is opened without PyTorch.
+
+    Returns:
+        The model, whose ``predict`` method takes images.
     """
+    from ..inference.backends import is_exported, open_exported
+    from ..inference.model import Model
+
     if is_exported(checkpoint):
         if config or options or amp:
             raise UserError(f'{checkpoint}: an ONNX file fixes its own settings and precision. Give it alone.')
         return Model(open_exported(checkpoint, device))
+
     from ..inference.predictor import Predictor
     from ..ops.precision import warn_of_slow_amp
 
@@ -61,3 +47,27 @@ def load(
     if amp:
         warn_of_slow_amp(backend.device)
     return Model(backend)
+
+
+def config_and_checkpoint(
+    checkpoint: File, config: File | None, options: Mapping[str, Any] | None, data_root: File | None = None
+) -> tuple['Config', dict[str, Any]]:
+    """Read a checkpoint and its config, which is the given one or else the one inside the checkpoint.
+
+    Returns:
+        The config, with ``options`` and ``data_root`` applied, and the contents of the checkpoint.
+    """
+    from ..checkpoints.embedded import config_in
+    from ..checkpoints.fitting import read_model_checkpoint
+    from ..engine.config import load_config, with_options
+    from ..inference.backends import is_exported, open_exported
+
+    cfg = None
+    if config:  # before the checkpoint, which can take long to read
+        cfg = load_config(os.fspath(config), options, name_of(data_root))
+
+    path = os.fspath(checkpoint)
+    saved = dict(meta=open_exported(path).meta) if is_exported(path) else read_model_checkpoint(path)
+    if cfg is None:
+        cfg = with_options(config_in(saved, path), options, name_of(data_root))
+    return cfg, saved

@@ -1,46 +1,65 @@
-"""Scoring a model."""
+"""Scores a trained model."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from ..engine import running, testing
-from ..engine.config import set_work_dir
-from ..inference.backends import is_exported
-from ..inference.scoring import use_exported_model
-from ..inference.tta import check_can_use_tta
-from ..tasks import task_for
-from .loading import File, config_and_checkpoint, name_of
+from .common_options import CheckpointConfig, CheckpointOrOnnx, ConfigOptions, DataRoot, Device, Launcher, Tile, Verbose
+from .loading import config_and_checkpoint
+from .options import File, Option, name_of, validated
+from .values import BOOLEAN, FOLDER, FilePath, Number
+
+_SECONDS = Number('a number of seconds, 0 or more', minimum=0)
 
 
+@validated
 def test(
-    checkpoint: File,
-    config: File | None = None,
+    checkpoint: CheckpointOrOnnx,
+    config: CheckpointConfig = None,
     *,
-    work_dir: File | None = None,
-    data_root: File | None = None,
-    options: Mapping[str, Any] | None = None,
-    out: File | None = None,
-    tile: int | None = None,
-    tta: bool = False,
-    show: bool = False,
-    show_dir: File | None = None,
-    wait_time: float = 2,
-    device: str | None = None,
-    launcher: str = 'none',
-    verbose: bool = False,
+    work_dir: Annotated[
+        File | None,
+        Option(
+            FOLDER, "the folder for the report (default: the checkpoint's, or work_dirs/CONFIG if you give a config)"
+        ),
+    ] = None,
+    data_root: DataRoot = None,
+    options: ConfigOptions = None,
+    out: Annotated[
+        File | None,
+        Option(
+            FilePath('PATH'),
+            'save the predictions: in a .pkl file, in a .json file for a detector, or in a folder for a segmenter',
+        ),
+    ] = None,
+    tile: Tile = None,
+    tta: Annotated[bool, Option(BOOLEAN, 'merge the results for mirrored and rescaled images')] = False,
+    show: Annotated[bool, Option(BOOLEAN, 'show the predictions in a window')] = False,
+    show_dir: Annotated[File | None, Option(FOLDER, 'save pictures of the predictions in this folder')] = None,
+    wait_time: Annotated[float, Option(_SECONDS, 'the seconds for which the window shows each picture')] = 2,
+    device: Device = None,
+    launcher: Launcher = 'none',
+    verbose: Verbose = False,
 ) -> dict[str, float]:
-    """Score a checkpoint or an ONNX file on its test split, write the report, and return the metrics.
+    """Score a checkpoint or an ONNX file on its test split, and write a report of its mistakes.
 
-    The arguments are the flags of ``plgvit test``. With no config, the work folder is the checkpoint's.
+    Returns:
+        The scores, by the name of each metric.
     """
-    folder = os.fspath(work_dir) if work_dir else None if config else str(Path(checkpoint).parent)
+    from ..engine import running, testing
+    from ..engine.config import set_work_dir
+    from ..inference.backends import is_exported
+    from ..inference.scoring import use_exported_model
+    from ..inference.tta import check_can_use_tta
+    from ..tasks import task_for
+
     cfg, _ = config_and_checkpoint(checkpoint, config, options, data_root)
     if not config:
         testing.complete(cfg)
-    cfg.launcher, cfg.verbose = launcher, verbose
-    set_work_dir(cfg, folder)
+        work_dir = work_dir or Path(checkpoint).parent
+    cfg.launcher = launcher
+    cfg.verbose = verbose
+    set_work_dir(cfg, name_of(work_dir))
     testing.for_testing(cfg, os.fspath(checkpoint))
     if tile is not None:
         cfg.tile_size = tile
@@ -52,6 +71,7 @@ def test(
         if is_exported(checkpoint):
             check_can_use_tta(task_for(cfg))  # upstream's tta_model can wrap only a PyTorch model
         testing.set_tta(cfg)
+
     if is_exported(checkpoint):
         use_exported_model(cfg, Path(checkpoint), device)
         return running.test(cfg, 'cpu')  # only the exported model's runtime uses the device

@@ -1,24 +1,37 @@
-"""Training a config."""
+"""Trains the model that a config describes."""
 
-import json
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from ..checkpoints.saving import BEST, latest_checkpoint
-from ..engine import running
-from ..engine.config import load_config, set_patience, set_pretrained, set_start, set_training, set_work_dir
-from ..engine.record import RESULTS
 from ..errors import UserError
-from ..files import read_text
-from .loading import File, name_of
+from .common_options import (
+    Amp,
+    ConfigFile,
+    ConfigOptions,
+    DataRoot,
+    Device,
+    Launcher,
+    Restart,
+    Resume,
+    TimeBudget,
+    Verbose,
+)
+from .options import File, Option, name_of, validated
+from .values import BOOLEAN, FILE, FOLDER, POSITIVE_INTEGER
 
 
 @dataclass(frozen=True)
 class Run:
-    """``best`` is the checkpoint with the best score, or else ``last``. ``metrics`` are the latest validation's."""
+    """The result of :func:`train`.
+
+    Attributes:
+        work_dir: The folder with the logs and the checkpoints.
+        best: The checkpoint with the best validation score. Without such a score, it is ``last``.
+        last: The latest checkpoint, or ``None`` if the config saves none.
+        metrics: The scores of the latest validation.
+    """
 
     work_dir: Path
     best: Path | None
@@ -26,37 +39,48 @@ class Run:
     metrics: dict[str, float]
 
 
+@validated
 def train(
-    config: File,
+    config: ConfigFile,
     *,
-    work_dir: File | None = None,
-    data_root: File | None = None,
-    options: Mapping[str, Any] | None = None,
-    pretrained: File | None = None,
-    start: File | None = None,
-    resume: File | bool = False,
-    restart: bool = False,
-    amp: bool = False,
-    time: float | None = None,
-    patience: int | None = None,
-    auto_scale_lr: bool = False,
-    validate: bool = True,
-    device: str | None = None,
-    launcher: str = 'none',
-    verbose: bool = False,
+    work_dir: Annotated[
+        File | None, Option(FOLDER, 'the folder for logs and checkpoints (default: work_dirs/CONFIG)')
+    ] = None,
+    data_root: DataRoot = None,
+    options: ConfigOptions = None,
+    pretrained: Annotated[File | None, Option(FILE, 'starting weights for the backbone', excludes='start')] = None,
+    start: Annotated[
+        File | None, Option(FILE, 'a trained model to start from, which may have other classes', flag='--from')
+    ] = None,
+    resume: Resume = False,
+    restart: Restart = False,
+    amp: Amp = False,
+    time: TimeBudget = None,
+    patience: Annotated[
+        int | None, Option(POSITIVE_INTEGER, 'stop after this many validations without a better score')
+    ] = None,
+    auto_scale_lr: Annotated[bool, Option(BOOLEAN, 'scale the learning rate with the total batch size')] = False,
+    validate: Annotated[
+        bool, Option(BOOLEAN, 'skip validation during training (in Python, validate=False)', flag='--no-validate')
+    ] = True,
+    device: Device = None,
+    launcher: Launcher = 'none',
+    verbose: Verbose = False,
 ) -> Run:
-    """Train a config file, or a shipped config by name. The arguments are the flags of ``plgvit train``.
+    """Train a detector, a segmenter or a classifier.
 
-    ``options`` is ``--cfg-options``, ``start`` is ``--from``, and ``time`` is in seconds.
+    Returns:
+        The work folder, the best and the last checkpoint, and the latest validation scores.
     """
-    if start and pretrained:
-        raise UserError('--from and --pretrained both name starting weights. Give one of them.')
+    from ..engine import running
+    from ..engine.config import load_config, set_patience, set_pretrained, set_start, set_training, set_work_dir
+
     cfg = load_config(os.fspath(config), options, name_of(data_root))
     cfg.launcher = launcher
     set_work_dir(cfg, name_of(work_dir))
     if start:
         set_start(cfg, os.fspath(start))
-    set_training(cfg, 'auto' if resume is True else os.fspath(resume) if resume else None, restart, amp, time, verbose)
+    set_training(cfg, resume=resume_source(resume), restart=restart, amp=amp, time=time, verbose=verbose)
     if pretrained:
         set_pretrained(cfg, os.fspath(pretrained))
     if auto_scale_lr:
@@ -67,9 +91,31 @@ def train(
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
     if patience:
         set_patience(cfg, patience)
+
     running.train(cfg, device)
-    folder = Path(cfg.work_dir)
-    last = Path(found) if (found := latest_checkpoint(cfg.work_dir)) else None
-    scored = read_text(folder / RESULTS).splitlines() if validate and (folder / RESULTS).exists() else []
-    metrics = json.loads(scored[-1])['metrics'] if scored else {}
-    return Run(folder, folder / BEST if (folder / BEST).exists() else last, last, metrics)
+    return _finished_run(Path(cfg.work_dir), validate)
+
+
+def resume_source(resume: File | bool) -> str | None:
+    """Return what the engine resumes from: a checkpoint, ``'auto'`` for the latest one, or ``None``."""
+    if resume is True:
+        return 'auto'
+    if resume is False:
+        return None
+    return os.fspath(resume)
+
+
+def _finished_run(work_dir: Path, was_validated: bool) -> Run:
+    from ..checkpoints.saving import BEST, latest_checkpoint
+    from ..evaluation.results_file import read_results
+
+    latest = latest_checkpoint(str(work_dir))
+    last = Path(latest) if latest else None
+    best = work_dir / BEST if (work_dir / BEST).exists() else last
+
+    metrics = {}
+    if was_validated:
+        for record in read_results(work_dir):
+            if record.split != 'test':  # `plgvit test` adds its scores to the same file
+                metrics = record.metrics
+    return Run(work_dir, best, last, metrics)

@@ -1,13 +1,13 @@
-"""The ``plgvit`` command. Each subcommand is a module with ``add_arguments`` and ``run``.
+"""The ``plgvit`` command. It only parses arguments and prints: the work is done by the functions of ``api``.
 
-Those modules import the heavy libraries inside ``run``, so that ``--help`` answers at once.
+Each subcommand is a module with ``add_arguments`` and ``run``. Only the module of the chosen command is imported, and
+it imports no heavy library before ``run``, so that ``--help`` answers at once.
 """
 
 import argparse
 import importlib
 import os
 import sys
-import textwrap
 import time
 import warnings
 from collections.abc import Sequence
@@ -15,44 +15,70 @@ from typing import Any
 
 from ..version import __version__
 from .failures import explain
-from .options import settle_model
 
+# The commands by job, each with its line in `plgvit --help`.
 COMMAND_GROUPS = {
-    'Train on your own images': ('demo', 'init', 'check', 'train', 'test', 'compare', 'distill'),
-    'Use a trained model': ('infer', 'export', 'gradcam'),
-    'Measure cost and speed': ('flops', 'benchmark', 'verify'),
-    'Reproduce the paper': ('configs', 'report', 'score-bdd100k'),
+    'Train on your own images': {
+        'demo': 'train a small model on synthetic shapes, to test the install',
+        'init': 'write a config for a folder of labelled images',
+        'check': 'look for problems in the data, and draw training samples',
+        'train': 'train a detector, a segmenter or a classifier',
+        'test': 'score a model, and write a report of its mistakes',
+        'compare': 'train several backbones on your data, and compare them',
+        'distill': 'make starting weights from unlabelled images',
+    },
+    'Use a trained model': {
+        'infer': 'predict on images, folders or videos',
+        'export': 'save a model as ONNX, or its backbone as safetensors',
+        'gradcam': 'show which parts of an image a prediction relies on',
+    },
+    'Measure cost and speed': {
+        'flops': "count a model's parameters and operations",
+        'benchmark': 'time backbones, or your own models, on this hardware',
+        'verify': 'check that the fast implementations are right on this hardware',
+    },
+    'Reproduce the paper': {
+        'configs': 'list the configs that come with the package',
+        'report': "show finished runs beside the paper's results",
+        'score-bdd100k': 'score BDD100K predictions as the official toolkit does',
+    },
 }
-_HELP_WIDTH = 100
 
 
 class _CommandParser(argparse.ArgumentParser):
-    """A parser that accepts flags between positional arguments, even if the first of those is optional."""
+    """The parser of one command. It adds its arguments when it is first used.
 
-    _inside_intermixed_parse = False
+    It also accepts flags between positional arguments, even if the first of those is optional.
+    """
+
+    _is_parsing = False
+
+    def __init__(self, command: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._command = command
+
+    def _add_command_arguments(self) -> None:
+        module_name = self._command.replace('-', '_')
+        module = importlib.import_module(f'{__name__}.{module_name}')
+        self.description = module.__doc__
+        module.add_arguments(self)
+        self.add_argument('--debug', action='store_true', help='show tracebacks and library warnings')
+        self.set_defaults(run=module.run)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # argparse's intermixed parsing calls this method again.
-        if self._inside_intermixed_parse:
+        if self._is_parsing:  # argparse's intermixed parsing calls this method again
             return super().parse_known_args(args, namespace)
-        self._inside_intermixed_parse = True
+        if self.get_default('run') is None:
+            self._add_command_arguments()
+        self._is_parsing = True
         try:
-            parsed, unknown = self.parse_known_intermixed_args(args, namespace)
+            return self.parse_known_intermixed_args(args, namespace)
         finally:
-            self._inside_intermixed_parse = False
-        settle_model(parsed)
-        return parsed, unknown
-
-
-def _help_entry(name: str, description: str) -> str:
-    """Return a command's entry in ``plgvit --help``, which shows the first paragraph of its description."""
-    summary = description.partition('\n\n')[0]
-    name_column = f'  {name:<15}'
-    return textwrap.fill(summary, _HELP_WIDTH, initial_indent=name_column, subsequent_indent=' ' * len(name_column))
+            self._is_parsing = False
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """Build the parser of ``plgvit`` and of all its subcommands."""
+    """Build the parser of ``plgvit`` and its subcommands."""
     parser = argparse.ArgumentParser(
         prog='plgvit',
         description='Train, test and use PLG-ViT models.',
@@ -67,15 +93,11 @@ def build_parser() -> argparse.ArgumentParser:
         help='one of the commands below; `plgvit COMMAND --help` shows its options',
     )
     sections = []
-    for title, names in COMMAND_GROUPS.items():
+    for title, summaries in COMMAND_GROUPS.items():
         lines = [f'{title}:']
-        for name in names:
-            module = importlib.import_module(f'{__name__}.{name.replace("-", "_")}')
-            command = subparsers.add_parser(name, description=module.__doc__)
-            module.add_arguments(command)
-            command.add_argument('--debug', action='store_true', help='show tracebacks and library warnings')
-            command.set_defaults(run=module.run)
-            lines.append(_help_entry(name, module.__doc__ or ''))
+        for command, summary in summaries.items():
+            subparsers.add_parser(command, command=command)
+            lines.append(f'  {command:<15}{summary}')
         sections.append('\n'.join(lines))
     parser.epilog = '\n\n'.join(sections)
     return parser

@@ -1,16 +1,24 @@
-"""Memory settings for a process of our own that computes on the CPU."""
+"""Tunes the memory allocator of a command that computes on the CPU. The Python API leaves its caller's alone."""
 
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's names for them
+# The parameter numbers of glibc's mallopt.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_MEBIBYTE = 2**20
 
 
 def reuse_freed_memory() -> None:
-    """By default glibc returns each large tensor to the system, and the next one has to fault its pages in again."""
+    """Make glibc keep the memory of freed tensors for the next ones.
+
+    By default it returns each large tensor to the system, and the next one causes page faults all over again.
+    """
     import torch
 
-    if platform.libc_ver()[0] == 'glibc' and not torch.cuda.is_available():
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_MMAP_THRESHOLD, 2**27)
-        mallopt(_TRIM_THRESHOLD, 2**30)
+    libc_name, _ = platform.libc_ver()
+    if libc_name != 'glibc' or torch.cuda.is_available():
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 128 * _MEBIBYTE)
+    mallopt(_M_TRIM_THRESHOLD, 1024 * _MEBIBYTE)

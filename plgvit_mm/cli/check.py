@@ -1,21 +1,21 @@
-"""Look for what would spoil a run in a config's data, count its classes, and save a sheet of samples."""
+"""Look for problems in a config's data, count the classes, and save a picture of training samples.
+
+The exit status is 1 if there is an error.
+"""
 
 import argparse
 
-from .options import add_config
+from ..api.checking import check
+from .options import add_options, call
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config(parser, data=True)
-    parser.add_argument('--out-dir', metavar='DIR', help='for samples.jpg (default: work_dirs/CONFIG)')
-    parser.add_argument('--all', action='store_true', help='open every image, not only 5,000 of each split')
+    """Add the command's arguments to its parser."""
+    add_options(parser, check, 'config')
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..api.checking import check
-
-    checked = check(
-        args.config, data_root=args.data_root, options=args.cfg_options, out_dir=args.out_dir, all_images=args.all
-    )
+    """Print the findings, and return 1 if any is an error."""
+    checked = call(check, args)
     print(checked)
-    return int(bool(checked.errors))
+    return 1 if checked.errors else 0

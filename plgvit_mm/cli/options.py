@@ -1,147 +1,179 @@
-"""Arguments that several commands share."""
+"""Makes a command's arguments from the options that its function declares, and calls the function with them."""
 
 import argparse
 import os
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from .. import zoo
+from ..api.options import Parameter, parameters_of
+from ..api.values import Boolean, ConfigKeys, Duration, Integer, Kind, ListOf, Number, PathOrBoolean
+
+_Result = TypeVar('_Result')
+_MODEL_SUFFIXES = ('.pth', '.pt', '.onnx', '.safetensors')
+_SECONDS_PER_UNIT = (24 * 3600, 3600, 60, 1)  # days, hours, minutes and seconds
+_DURATION_PATTERN = r'(?:(\d+\.?\d*)d)?(?:(\d+\.?\d*)h)?(?:(\d+\.?\d*)m(?:in)?)?(?:(\d+\.?\d*)s)?'
 
 
-class _CfgOptions(argparse.Action):
-    """MMEngine's ``DictAction``, imported only when it is used. The flag may be repeated."""
+def add_options(parser: argparse.ArgumentParser, function: Callable[..., object], *positional_names: str) -> None:
+    """Add an argument to the parser for each option of the function.
 
-    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, values: Any, option: Any = None) -> None:
-        from mmengine.config import DictAction
+    Args:
+        parser: The parser of one command.
+        function: A function of the API.
+        positional_names: The parameters that the command takes by position, in order. All others become flags.
+    """
+    parameters = parameters_of(function)
+    for name in positional_names:
+        _add_positional(parser, parameters[name])
 
-        for pair in values:
-            try:
-                DictAction(self.option_strings, self.dest)(parser, namespace, [pair])
-            except (ValueError, AssertionError):
-                parser.error(f'--cfg-options takes KEY=VALUE, with balanced brackets, not {pair!r}')
+    groups: dict[str | None, argparse._ActionsContainer] = {None: parser}
+    exclusive_groups: dict[str, argparse._ActionsContainer] = {}
+    for name, parameter in parameters.items():
+        if name in positional_names:
+            continue
+        option = parameter.option
+        if option.group not in groups:
+            groups[option.group] = parser.add_argument_group(option.group)
+        group = exclusive_groups.get(name, groups[option.group])
+        if option.excludes:
+            group = group.add_mutually_exclusive_group()
+            exclusive_groups[option.excludes] = group
+        _add_flag(group, parameter)
+
+    if 'launcher' in parameters:
+        _accept_launchers(parser)
 
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f'{text!r} is not a positive integer')
-    return int(text)
+def call(function: Callable[..., _Result], args: argparse.Namespace, **more_arguments: object) -> _Result:
+    """Call a function with the arguments that were parsed for it."""
+    if 'local_rank' in args:
+        os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
+    arguments = {}
+    for name in parameters_of(function):
+        value = getattr(args, name)
+        if isinstance(value, list):
+            value = [item for item in value if item is not None]  # the word `none` leaves the list empty
+        arguments[name] = value
+    return function(**arguments, **more_arguments)
 
 
-def side(text: str) -> int:
-    if not 32 <= positive(text) <= 16384:
-        raise argparse.ArgumentTypeError(f'{text} is not from 32 to 16384 pixels')
-    return int(text)
+def settle_model(args: argparse.Namespace) -> None:
+    """Correct how ``[CONFIG] CHECKPOINT INPUT ...`` was split.
+
+    With several inputs and no config, argparse takes the checkpoint for the config, and the first input for the
+    checkpoint.
+    """
+    if args.config is None:
+        return
+    if Path(args.config).suffix.lower() in _MODEL_SUFFIXES or args.config in zoo.WEIGHTS:
+        args.inputs.insert(0, args.checkpoint)
+        args.checkpoint = args.config
+        args.config = None
 
 
 def duration(text: str) -> float:
-    """Seconds, from such as ``90s``, ``20m`` or ``1h30m``."""
-    parts = re.fullmatch(r'(?:(\d+\.?\d*)d)?(?:(\d+\.?\d*)h)?(?:(\d+\.?\d*)m(?:in)?)?(?:(\d+\.?\d*)s)?', text.lower())
-    units = (86400, 3600, 60, 1)
-    seconds = sum(float(part) * unit for part, unit in zip(parts.groups('0'), units, strict=True)) if parts else 0
-    if not 1 <= seconds <= 365 * 86400:
+    """Return the seconds in a time such as ``90s``, ``20m`` or ``1h30m``."""
+    seconds = 0.0
+    match = re.fullmatch(_DURATION_PATTERN, text.lower())
+    if match:
+        for amount, unit in zip(match.groups('0'), _SECONDS_PER_UNIT, strict=True):
+            seconds += float(amount) * unit
+    if not Duration().accepts(seconds):
         raise argparse.ArgumentTypeError(f'{text!r} is not a time from 1s to 365d with its unit, such as 20m or 1h30m')
     return seconds
 
 
-def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--device', help='cpu, cuda or cuda:N (default: a CUDA GPU if there is one, otherwise the CPU)')
+def _parse_value(kind: Kind, text: str) -> object:
+    """Convert one word of the command line to a value, and check it."""
+    if isinstance(kind, Duration):
+        return duration(text)
+    if isinstance(kind, ListOf):
+        if kind.takes_none and text.lower() == 'none':
+            return None
+        return _parse_value(kind.item, text)
+
+    error = argparse.ArgumentTypeError(f'must be {kind.expected}, not {text!r}')
+    value: object = text
+    try:
+        if isinstance(kind, Integer):
+            value = int(text)
+        elif isinstance(kind, Number):
+            value = float(text)
+    except ValueError:
+        raise error from None
+    if not kind.accepts(value):
+        raise error
+    return value
 
 
-def add_cfg_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--cfg-options',
-        nargs='+',
-        action=_CfgOptions,
-        metavar='KEY=VALUE',
-        help='override config keys, as in train_cfg.max_epochs=1 or model.backbone.out_indices="(1,2,3)"',
-    )
+class _ConfigKeysAction(argparse.Action):
+    """MMEngine's ``DictAction``, imported only when the flag is used. The flag may be repeated."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Sequence[str] | None,
+        option_string: str | None = None,
+    ) -> None:
+        from mmengine.config import DictAction
+
+        action = DictAction(self.option_strings, self.dest)
+        for pair in values or ():
+            try:
+                action(parser, namespace, [pair])
+            except (ValueError, AssertionError):
+                parser.error(f'{option_string} takes KEY=VALUE, with balanced brackets, not {pair!r}')
 
 
-def add_config(parser: argparse.ArgumentParser, data: bool = False) -> None:
-    parser.add_argument('config', help='a config file, or the name of a shipped one')
-    add_cfg_options(parser)
-    if data:
-        _add_data_root(parser)
+def _add_positional(parser: argparse.ArgumentParser, parameter: Parameter) -> None:
+    kind = parameter.option.kind
+    settings: dict[str, Any] = dict(type=partial(_parse_value, kind), help=parameter.option.help)
+    if isinstance(kind, ListOf):
+        settings['nargs'] = '+'
+    elif not parameter.is_required:
+        settings['nargs'] = '?'
+    parser.add_argument(parameter.name, **settings)
 
 
-def _add_data_root(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('--data-root', metavar='DIR', help="the dataset's folder; also moves the evaluator's paths")
+def _add_flag(group: argparse._ActionsContainer, parameter: Parameter) -> None:
+    settings = _value_settings(parameter)
+    if parameter.is_required:
+        settings['required'] = True
+    else:
+        settings['default'] = parameter.default
+
+    help_text = parameter.option.help
+    if type(parameter.default) in (str, int, float):
+        help_text += f' (default: {parameter.default})'
+    group.add_argument(parameter.flag, dest=parameter.name, help=help_text, **settings)
 
 
-def add_model(parser: argparse.ArgumentParser, data: bool = False) -> None:
-    parser.add_argument('config', nargs='?', help="a config file, or a shipped one's name (default: the checkpoint's)")
-    parser.add_argument('checkpoint', help='a .pth file of plgvit train, or for infer and test an .onnx file')
-    add_cfg_options(parser)
-    if data:
-        _add_data_root(parser)
+def _value_settings(parameter: Parameter) -> dict[str, Any]:
+    """Return the arguments of ``add_argument`` that say which values follow a flag."""
+    kind = parameter.option.kind
+    if isinstance(kind, Boolean):
+        if parameter.default is None:
+            return dict(action=argparse.BooleanOptionalAction)
+        return dict(action='store_false' if parameter.default else 'store_true')
+    if isinstance(kind, ConfigKeys):
+        return dict(action=_ConfigKeysAction, nargs='+', metavar=kind.metavar)
+
+    settings: dict[str, Any] = dict(type=partial(_parse_value, kind), metavar=kind.metavar)
+    if isinstance(kind, ListOf):
+        settings['nargs'] = kind.length or '+'
+    elif isinstance(kind, PathOrBoolean):
+        settings['nargs'] = '?'
+        settings['const'] = True
+    return settings
 
 
-def settle_model(args: argparse.Namespace) -> None:
-    """With several inputs, argparse takes a checkpoint that comes first for the config."""
-    config = getattr(args, 'config', None) or ''
-    is_model_file = Path(config).suffix.lower() in ('.pth', '.pt', '.onnx', '.safetensors')
-    if is_model_file or config == 'plgvit_mm::nano-detector':
-        for rest in (getattr(args, name) for name in ('input', 'image') if isinstance(getattr(args, name, 0), list)):
-            rest.insert(0, type(rest[0])(args.checkpoint))
-            args.config, args.checkpoint = None, args.config
-
-
-def add_tile(parser: Any, default: str = 'as it was trained') -> None:
-    parser.add_argument(
-        '--tile',
-        type=lambda text: 0 if text == '0' else side(text),
-        metavar='N',
-        help=f'work on overlapping tiles of N pixels, or with 0 on whole images (default: {default})',
-    )
-
-
-def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """Those of the flags that have a value, as a function's arguments."""
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def run_options(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The same, with those of :func:`add_run` and :func:`add_config`."""
-    os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-    return dict(given(args, 'work_dir', 'data_root', 'launcher', 'verbose', *names), options=args.cfg_options)
-
-
-def add_training(parser: argparse.ArgumentParser) -> None:
-    again = parser.add_mutually_exclusive_group()
-    again.add_argument('--restart', action='store_true', help="move the work folder's run into a subfolder, and begin")
-    again.add_argument(
-        '--resume', nargs='?', const='auto', metavar='FILE', help="continue from FILE, or the work folder's latest"
-    )
-    parser.add_argument('--amp', action='store_true', help='mixed precision: float16 on GPUs, bfloat16 on CPUs')
-    parser.add_argument(
-        '--time', type=duration, metavar='T', help='stretch or squeeze the schedule to end after T, such as 20m or 2h'
-    )
-
-
-def add_run(parser: argparse.ArgumentParser, work_dir: str = 'work_dirs/CONFIG') -> None:
-    parser.add_argument('--work-dir', metavar='DIR', help=f'for logs and checkpoints (default: {work_dir})')
-    parser.add_argument(
-        '--launcher',
-        choices=('none', 'pytorch', 'slurm', 'mpi'),
-        default='pytorch' if 'TORCHELASTIC_RUN_ID' in os.environ else 'none',
-        help='what started the ranks (default: pytorch under torchrun, otherwise none)',
-    )
-    parser.add_argument('--verbose', action='store_true', help='show the whole log')
+def _accept_launchers(parser: argparse.ArgumentParser) -> None:
+    """Detect torchrun, and accept the flag that PyTorch's older launcher passes to each process."""
+    if 'TORCHELASTIC_RUN_ID' in os.environ:
+        parser.set_defaults(launcher='pytorch')
     parser.add_argument('--local-rank', '--local_rank', type=int, default=0, help=argparse.SUPPRESS)
-
-
-def apply_training(cfg: Any, args: argparse.Namespace) -> None:
-    """The flags of :func:`add_training`."""
-    from ..engine.config import set_training
-
-    set_training(cfg, **given(args, 'resume', 'restart', 'amp', 'time', 'verbose'))
-
-
-def config_from(args: argparse.Namespace) -> Any:
-    from ..engine.config import load_config, set_work_dir
-
-    cfg = load_config(args.config, args.cfg_options, getattr(args, 'data_root', None))
-    if 'launcher' in args:
-        os.environ.setdefault('LOCAL_RANK', str(args.local_rank))
-        cfg.launcher = args.launcher
-        set_work_dir(cfg, args.work_dir)
-    return cfg

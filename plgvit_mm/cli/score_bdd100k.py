@@ -4,11 +4,13 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('labels', help='a label file of either release')
-    parser.add_argument('predictions')
+    """Add the command's arguments to its parser."""
+    parser.add_argument('labels', help='a label file of either release of BDD100K')
+    parser.add_argument('predictions', help='a JSON file of predictions')
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print each score."""
     from ..evaluation.bdd100k import score_submission
 
     for name, value in score_submission(args.labels, args.predictions).items():

@@ -1,40 +1,27 @@
-"""The settings of a config that depend on its backbone: writing them, and changing them in a loaded config."""
+"""Writes the config keys that depend on the backbone, and changes them in a loaded config."""
 
 from collections.abc import Mapping
 
 from mmengine.config import Config
 
+from .. import zoo
 from ..engine.config import pretrained_cfg
 from ..errors import UserError
 from ..models.timm_backbone import TIMM_PREFIX
-from ..tasks import BY_NAME, TASK_OF
 from ..tasks.base import Settings
+from .plan import task_of_model
 from .schedule import backbone_lr_mult, learning_rate
-from .start import DEFAULT_SIZE, Start, choose_start, prefer_whole_model
-
-HEAD_CHANNELS = dict(nano=64, tiny=128, small=192, base=256)
-# The stages that a model reads, if not all four.
-_STAGES = dict(gfl=(1, 2, 3), retinanet=(1, 2, 3), classifier=(3,))
-# The values of `init --model`, by the type of the model, or of a segmenter's head.
-_MODEL_OF_TYPE = dict(
-    GFL='gfl',
-    FasterRCNN='faster_rcnn',
-    RetinaNet='retinanet',
-    MaskRCNN='mask_rcnn',
-    FPNHead='semantic_fpn',
-    UPerHead='upernet',
-    ImageClassifier='classifier',
-)
+from .start import Start, choose_start, prefer_whole_model
 
 
 def backbone_settings(start: Start, model: str) -> Settings:
-    """Return the keys that ``init`` writes for a backbone: its own, its weights, and the channels of the heads."""
+    """Return the keys that ``init`` writes for the backbone, its weights, and the channels of the neck and heads."""
     backbone = _backbone(start, model)
-    channels = BY_NAME[TASK_OF[model]].channels(model, list(start.channels), HEAD_CHANNELS[start.size])
+    channels = _head_channels(model, start.channels, start.size)
     if start.is_timm:
         settings: Settings = dict(model=dict(backbone=dict(_delete_=True, **backbone), **channels))
         return merged(settings, _normalisation(start, model))
-    del backbone['type']  # these two are inherited
+    del backbone['type']  # the base config has the type and the out_indices
     backbone.pop('out_indices', None)
     return dict(model=dict(backbone=backbone, **channels))
 
@@ -64,9 +51,9 @@ def with_backbone(cfg: Config, name: str) -> None:
     cfg.merge_from_dict(_normalisation(start, model))
 
     # Only the keys that depend on what changes are set, so that heads which the user resized stay as they are.
-    task = BY_NAME[TASK_OF[model]]
-    old_channels = task.channels(model, [0, 0, 0, 0], HEAD_CHANNELS[old_size])
-    new_channels = task.channels(model, list(start.channels), HEAD_CHANNELS[start.size])
+    # The old backbone's channels are given as zeros, so that every key that holds them counts as changed.
+    old_channels = _head_channels(model, (0, 0, 0, 0), old_size)
+    new_channels = _head_channels(model, start.channels, start.size)
     cfg.merge_from_dict(dict(model=_differences(old_channels, new_channels)))
 
     optimizer = cfg.optim_wrapper.optimizer
@@ -94,18 +81,24 @@ def _backbone(start: Start, model: str) -> Settings:
     if start.is_timm:
         backbone = dict(type='TimmFeatureExtractor', model_name=start.backbone.removeprefix(TIMM_PREFIX))
     else:
-        drop_path_rate = 0.0 if start.backbone == 'nano' else 0.1
+        drop_path_rate = 0.0 if zoo.SIZES[start.size].lightweight else 0.1
         backbone = dict(type='PLGViT', arch=start.backbone, drop_path_rate=drop_path_rate)
-    if model in _STAGES:
-        backbone['out_indices'] = _STAGES[model]
+    out_indices = zoo.MODELS[model].out_indices
+    if out_indices is not None:
+        backbone['out_indices'] = out_indices
     if start.weights and not start.whole_model:
         backbone['init_cfg'] = dict(type='Pretrained', checkpoint=start.weights)
     return backbone
 
 
+def _head_channels(model: str, backbone_channels: tuple[int, ...], size: str) -> Settings:
+    """Return the keys of ``model`` that give the channels of the neck and the heads."""
+    return task_of_model(model).channels(model, list(backbone_channels), zoo.SIZES[size].head_channels)
+
+
 def _normalisation(start: Start, model: str) -> Settings:
     settings = dict(data_preprocessor=dict(mean=list(start.mean), std=list(start.std)))
-    if model == 'classifier':  # MMPreTrain keeps the preprocessor outside the model
+    if task_of_model(model).scope == 'mmpretrain':  # MMPreTrain keeps the preprocessor outside the model
         return settings
     return dict(model=settings)
 
@@ -116,7 +109,10 @@ def _differences(old: Settings, new: Settings) -> Settings:
     for key, value in new.items():
         if value == old[key]:
             continue
-        changes[key] = _differences(old[key], value) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            changes[key] = _differences(old[key], value)
+        else:
+            changes[key] = value
     return changes
 
 
@@ -124,17 +120,19 @@ def _model_of(cfg: Config) -> str:
     """Return the value of ``init --model`` that wrote a config."""
     decode_head = cfg.model.get('decode_head')
     part = decode_head if isinstance(decode_head, Mapping) else cfg.model
-    kind = str(part.get('type')).rpartition('.')[2]
-    if kind not in _MODEL_OF_TYPE:
-        raise UserError(
-            f'{cfg.filename}: the backbone can be changed only in the models that `plgvit init` writes, not in {kind}.'
-        )
-    return _MODEL_OF_TYPE[kind]
+    class_name = str(part.get('type')).rpartition('.')[2]
+    for model, recipe in zoo.MODELS.items():
+        if recipe.class_name == class_name:
+            return model
+    raise UserError(
+        f'{cfg.filename}: the backbone can be changed only in the models that `plgvit init` writes, '
+        f'not in {class_name}.'
+    )
 
 
 def _size_of(cfg: Config) -> str:
     """Return the size whose recipe a config follows."""
     arch = cfg.model.backbone.get('arch')
-    if isinstance(arch, str) and arch in HEAD_CHANNELS:
+    if isinstance(arch, str) and arch in zoo.SIZES:
         return arch
-    return DEFAULT_SIZE
+    return zoo.DEFAULT_SIZE

@@ -1,95 +1,141 @@
-"""A survey and a plan as the text of a config."""
+"""Writes the text of a config from the statistics of a dataset and the settings chosen for it."""
 
-from ..data.discover import TITLES
-from ..data.survey import DATASET_OF, Survey
-from ..tasks import BY_NAME
-from ..tasks.base import Name, Plan, Settings, step
-from .backbones import HEAD_CHANNELS, backbone_settings, merged
+from .. import zoo
+from ..data.facts import Survey
+from ..data.formats import FORMATS
+from ..shipped import PREFIX
+from ..tasks.base import Name, Plan, Settings
+from .backbones import backbone_settings, merged
 from .formatting import section
-from .schedule import schedule
+from .plan import task_of_model
+from .schedule import schedule_settings
 from .start import Start
 
-_CACHED = 1000  # megabytes of decoded images, for each loader that cuts tiles
+_TILE_CACHE_MEGABYTES = 1000  # of decoded images, for each loader that cuts tiles
+_NUM_WORKERS = 2
+# MMEngine runs the garbage collector before it serialises each dataset, which takes up to a second.
+_MAX_SERIALISED_DATASETS = 3
 
 
-def _pipelines(found: Survey, plan: Plan) -> Settings:
-    settings, scaled = BY_NAME[plan.task].pipelines(found, plan), dict[str, object]()
-    if found.value_range:
-        scaled['value_range'] = found.value_range
-    for key, options in (
-        ('train_pipeline', scaled | (dict(cache=_CACHED) if plan.tile else {})),
-        ('test_pipeline', scaled),
-    ):
-        settings[key] = [step('LoadImage', **options) if options else step('LoadImageFromFile'), *settings[key]]
-    return settings | (dict(tile_size=plan.tile) if plan.tile else {})
-
-
-def _data(found: Survey, plan: Plan) -> Settings:
-    task = BY_NAME[plan.task]
-    shared = step(DATASET_OF[found.format], data_root=Name('data_root'), metainfo=Name('metainfo'))
-
-    def dataset(split: str) -> Settings:
-        use: Settings = dict(pipeline=Name('train_pipeline' if split == 'train' else 'test_pipeline'))
-        use |= {} if split == 'train' else dict(test_mode=True)
-        # To serialise a dataset, MMEngine first collects all garbage, which takes up to a second.
-        use |= dict(serialize_data=False) if len(found.splits[split]) > 3 else {}
-        parts = [{**shared, **task.dataset_options(found), **arguments, **use} for arguments in found.splits[split]]
-        whole = parts[0] if len(parts) == 1 else step('ConcatDataset', datasets=parts)
-        if split == 'train' and plan.repeats > 1:
-            whole = step('RepeatDataset', times=plan.repeats, dataset=whole)
-        return dict(_delete_=True, **whole)
-
-    train: Settings = dict(batch_size=min(plan.batch, task.images_a_pass(plan)), num_workers=2)
-    train |= dict(sampler=step('DefaultSampler'), drop_last=True) if task.whole_batches else {}
-    test = dict(num_workers=2, dataset=dataset('test')) if 'test' in found.splits else Name('val_dataloader')
-    return dict(
-        train_dataloader=dict(train, dataset=dataset('train')),
-        val_dataloader=dict(num_workers=2, dataset=dataset('val')),
-        test_dataloader=test,
-    )
-
-
-def _model(found: Survey, plan: Plan, start: Start) -> Settings:
-    heads = BY_NAME[plan.task].heads(found, plan, HEAD_CHANNELS[start.size])
-    settings = merged(backbone_settings(start, plan.model), heads)
-    return dict(settings, test_evaluator=Name('val_evaluator'))
-
-
-def _starting_weights(start: Start) -> list[str]:
-    """Return the section that loads a whole model. A backbone's weights are in its ``init_cfg`` instead."""
-    if not start.whole_model:
-        return []
-    comment = (
-        'Training starts from this whole model, and each class that it knows keeps what it learned. '
-        '`plgvit train --pretrained` and `--from` replace it.'
-    )
-    return [section(comment, load_from=start.weights)]
-
-
-def config_text(found: Survey, plan: Plan, start: Start) -> str:
+def config_text(stats: Survey, plan: Plan, start: Start) -> str:
     """Return the source of the config."""
-    counts = ', '.join(f'{count:,} {split}' for split, count in found.images.items())
-    metainfo: Settings = dict(classes=tuple(found.classes))
-    metainfo |= dict(mask_values=tuple(found.mask_values)) if found.mask_values else {}
-    task = BY_NAME[plan.task]
     sections = [
-        section(
-            f'Written by `plgvit init` for {TITLES[found.format]}: {counts} images.',
-            _base_=f'plgvit_mm::{task.models[plan.model]}.py',
-        ),
-        section('If the data moves, edit this or pass --data-root.', data_root=str(found.root), metainfo=metainfo),
-        section(
-            'Remove RandomFlip if a mirrored image would have another label, as text and road signs do.',
-            **_pipelines(found, plan),
-        ),
-        section(
-            'batch_size is the most images in one pass. Lower it if memory runs out'
-            + ', but not below 2' * task.whole_batches
-            + ': a step still takes total_batch_size images.',
-            **_data(found, plan),
-        ),
-        section('The heads follow the classes above.', **_model(found, plan, start)),
-        *_starting_weights(start),
-        section(f'{plan.steps:,} steps, on any number of GPUs. The cosine follows max_epochs.', **schedule(plan)),
+        _header_section(stats, plan),
+        _classes_section(stats),
+        _pipelines_section(stats, plan),
+        _dataloaders_section(stats, plan),
+        _model_section(stats, plan, start),
     ]
+    if start.whole_model:  # the weights of a backbone alone are in its init_cfg instead
+        sections.append(_load_from_section(start))
+    sections.append(_schedule_section(plan))
     return '\n\n'.join(sections) + '\n'
+
+
+def _header_section(stats: Survey, plan: Plan) -> str:
+    recipe = zoo.MODELS[plan.model]
+    counts = ', '.join(f'{count:,} {split}' for split, count in stats.images.items())
+    comment = (
+        f'Written by `plgvit init`. Label format: {FORMATS[stats.format].title}. Images: {counts}. '
+        'This is an ordinary OpenMMLab config that you can edit. What it does not set comes from _base_.'
+    )
+    return section(comment, _base_=f'{PREFIX}{recipe.base_config}.py', task=recipe.task)
+
+
+def _classes_section(stats: Survey) -> str:
+    metainfo: Settings = dict(classes=tuple(stats.classes))
+    if stats.mask_values:
+        metainfo['mask_values'] = tuple(stats.mask_values)
+    comment = 'The data folder and its classes. If you move the folder, edit data_root or pass --data-root.'
+    return section(comment, data_root=str(stats.root), metainfo=metainfo)
+
+
+def _image_loader(stats: Survey, cache: bool) -> Settings:
+    """Return the first step of a pipeline. Ours is needed only to scale 16-bit images or to cache decoded ones."""
+    arguments: Settings = {}
+    if stats.value_range:
+        arguments['value_range'] = stats.value_range
+    if cache:
+        arguments['cache'] = _TILE_CACHE_MEGABYTES
+    if not arguments:
+        return dict(type='LoadImageFromFile')
+    return dict(type='LoadImage', **arguments)
+
+
+def _pipelines_section(stats: Survey, plan: Plan) -> str:
+    settings = task_of_model(plan.model).pipelines(stats, plan)
+    settings['train_pipeline'] = [_image_loader(stats, cache=bool(plan.tile)), *settings['train_pipeline']]
+    settings['test_pipeline'] = [_image_loader(stats, cache=False), *settings['test_pipeline']]
+    if plan.tile:
+        settings['tile_size'] = plan.tile
+    comment = (
+        'How images are loaded, resized and augmented. '
+        'Remove RandomFlip if mirroring an image changes its label, as it does for text and road signs.'
+    )
+    return section(comment, **settings)
+
+
+def _dataset(stats: Survey, plan: Plan, split: str) -> Settings:
+    """Return the config of a split's dataset, which joins several datasets if the split has several sources."""
+    common = dict(type=FORMATS[stats.format].dataset, data_root=Name('data_root'), metainfo=Name('metainfo'))
+    task_arguments = task_of_model(plan.model).dataset_options(stats)
+    split_arguments: Settings
+    if split == 'train':
+        split_arguments = dict(pipeline=Name('train_pipeline'))
+    else:
+        split_arguments = dict(pipeline=Name('test_pipeline'), test_mode=True)
+    if len(stats.splits[split]) > _MAX_SERIALISED_DATASETS:
+        split_arguments['serialize_data'] = False
+
+    datasets = []
+    for source_arguments in stats.splits[split]:
+        datasets.append({**common, **task_arguments, **source_arguments, **split_arguments})
+    dataset = datasets[0]
+    if len(datasets) > 1:
+        dataset = dict(type='ConcatDataset', datasets=datasets)
+    if split == 'train' and plan.repeats > 1:
+        dataset = dict(type='RepeatDataset', times=plan.repeats, dataset=dataset)
+    return dict(_delete_=True, **dataset)
+
+
+def _dataloaders_section(stats: Survey, plan: Plan) -> str:
+    task = task_of_model(plan.model)
+    comment = (
+        'batch_size is the largest number of images that go through the model at once. Lower it if you run out of '
+        'memory. Gradients are accumulated, so each optimiser step still uses total_batch_size images.'
+    )
+    train_loader: Settings = dict(batch_size=min(plan.batch, task.images_a_pass(plan)), num_workers=_NUM_WORKERS)
+    if task.whole_batches:
+        train_loader['sampler'] = dict(type='DefaultSampler')
+        train_loader['drop_last'] = True
+        comment += ' Batch norm needs a batch_size of at least 2.'
+    train_loader['dataset'] = _dataset(stats, plan, 'train')
+
+    val_loader = dict(num_workers=_NUM_WORKERS, dataset=_dataset(stats, plan, 'val'))
+    test_loader: Settings | Name = Name('val_dataloader')
+    if 'test' in stats.splits:
+        test_loader = dict(num_workers=_NUM_WORKERS, dataset=_dataset(stats, plan, 'test'))
+    return section(comment, train_dataloader=train_loader, val_dataloader=val_loader, test_dataloader=test_loader)
+
+
+def _model_section(stats: Survey, plan: Plan, start: Start) -> str:
+    heads = task_of_model(plan.model).heads(stats, plan, zoo.SIZES[start.size].head_channels)
+    settings = merged(backbone_settings(start, plan.model), heads)
+    settings['test_evaluator'] = Name('val_evaluator')
+    return section('The model and its metrics. The number of classes comes from metainfo above.', **settings)
+
+
+def _load_from_section(start: Start) -> str:
+    comment = (
+        'Training starts from this trained model. It keeps what it learned about each class that has the same name '
+        'as one of yours. To start from other weights, give `plgvit train` --pretrained or --from.'
+    )
+    return section(comment, load_from=start.weights)
+
+
+def _schedule_section(plan: Plan) -> str:
+    comment = (
+        f'Training takes {plan.steps:,} optimiser steps, on any number of GPUs. The learning rate warms up and then '
+        'falls along a cosine curve. If you change max_epochs, the curve stretches to fit.'
+    )
+    return section(comment, **schedule_settings(plan))

@@ -1,7 +1,6 @@
-"""Values as the source of a config. Users' names and paths enter it only through :func:`source`."""
+"""Writes values as the Python source of a config. Users' names and paths enter it only through :func:`to_source`."""
 
 import textwrap
-from typing import Any
 
 from yapf.yapflib.yapf_api import FormatCode
 
@@ -9,6 +8,7 @@ from ..files import escape_templates
 from ..tasks.base import Name
 
 _WIDTH = 116
+_MAX_LENGTH_TO_WRAP = 3000  # yapf takes minutes to wrap a line with a thousand class names
 _STYLE = dict(
     based_on_style='pep8',
     column_limit=_WIDTH,
@@ -17,19 +17,30 @@ _STYLE = dict(
 )
 
 
-def source(value: Any) -> str:
+def to_source(value: object) -> str:
+    """Return the source code of a value. A :class:`Name` is written as it is, and any other string is quoted."""
+    if isinstance(value, Name):
+        return value
     if isinstance(value, dict):
-        return f'dict({", ".join(f"{key}={source(item)}" for key, item in value.items())})'
-    if isinstance(value, (list, tuple)):
-        items = ', '.join(map(source, value))
-        return f'[{items}]' if isinstance(value, list) else f'({items}{"," * (len(value) == 1)})'
-    return value if isinstance(value, Name) else escape_templates(repr(value))
+        arguments = ', '.join(f'{key}={to_source(item)}' for key, item in value.items())
+        return f'dict({arguments})'
+    if not isinstance(value, (list, tuple)):
+        return escape_templates(repr(value))
+
+    items = ', '.join(to_source(item) for item in value)
+    if isinstance(value, list):
+        return f'[{items}]'
+    if len(value) == 1:
+        return f'({items},)'
+    return f'({items})'
 
 
-def section(comment: str, **settings: Any) -> str:
-    lines = [f'# {line}' for line in textwrap.wrap(comment, _WIDTH - 2)]
+def section(comment: str, **settings: object) -> str:
+    """Return one part of a config: a comment, and below it an assignment for each setting."""
+    lines = [f'# {line}' for line in textwrap.wrap(comment, _WIDTH - 2, break_on_hyphens=False)]
     for key, value in settings.items():
-        line = f'{key} = {source(value)}\n'
-        # yapf's search takes minutes for a thousand class names.
-        lines.append((FormatCode(line, style_config=_STYLE)[0] if _WIDTH < len(line) < 3000 else line).rstrip())
+        assignment = f'{key} = {to_source(value)}\n'
+        if _WIDTH < len(assignment) < _MAX_LENGTH_TO_WRAP:
+            assignment, _ = FormatCode(assignment, style_config=_STYLE)
+        lines.append(assignment.rstrip())
     return '\n'.join(lines)

@@ -48,7 +48,8 @@ def trained(tmp_path_factory):
 
     @cache
     def train(name):
-        (layout, model), folder = MODELS[name], tmp_path_factory.mktemp(name)
+        layout, model = MODELS[name]
+        folder = tmp_path_factory.mktemp(name)
         flags = ('--model', name, '--scratch', '--epochs', 1, '--image-size', 96, '--batch-size', 2)
         initialised(layout, *flags, root=folder / 'data', **(dict(outlines=True) if layout == 'coco' else {}))
         model = dict(model, backbone=dict(arch=dict(NARROW, _delete_=True)))

@@ -120,7 +120,8 @@ def dataset_of(config, split):
 
 def labels_of(config, split):
     """What training will see of each image, by its number: boxes, a mask or a class."""
-    dataset, found = dataset_of(config, split), {}
+    dataset = dataset_of(config, split)
+    labels = {}
     for index in range(len(dataset)):
         item = dataset.get_data_info(index)
         if 'instances' in item:
@@ -131,8 +132,8 @@ def labels_of(config, split):
             seen = dataset.pipeline.transforms[0](item)
             seen = next(step for step in dataset.pipeline.transforms if 'Mask' in repr(step))(seen)
             seen = seen['gt_seg_map'].tolist()
-        found[int(Path(item['img_path']).stem)] = seen
-    return found
+        labels[int(Path(item['img_path']).stem)] = seen
+    return labels
 
 
 def truth(layout, split):

@@ -62,7 +62,23 @@ def test_class_names_stay_text(layout):
     names = ('a"\'\\\nopen("ran", "w")#', 'b {{ fileDirname }} {{_base_.model}} {{$HOME:x}}', 'ç 猫 $x$')
     initialised(layout, classes=names)
     assert load_config('my.py').metainfo.classes == names
-    assert plgvit('check', 'my.py') == 0 and not Path('ran').exists()
+    assert plgvit('check', 'my.py') == 0
+    assert not Path('ran').exists()
+
+
+def test_the_summary_says_where_the_data_is_and_what_was_chosen(capsys):
+    initialised('voc', '--epochs', 2, '--image-size', 64)
+    summary = capsys.readouterr().out
+    assert 'Train        6 images in data/JPEGImages/, with their labels in data/Annotations/' in summary
+    assert 'Model        gfl (--model)' in summary
+    assert 'Epochs       2, which is 4 steps (--epochs)' in summary
+    assert summary.endswith('Wrote my.py. Next, run: plgvit check my.py\n')
+
+
+@pytest.mark.parametrize('task', ['detection', 'instances'])
+def test_the_config_stores_its_task(task):
+    initialised('coco', '--task', task, outlines=True)
+    assert load_config('my.py').task == task
 
 
 def test_spaces_around_a_name_make_no_new_class():
@@ -102,7 +118,8 @@ def test_an_export_with_no_split_holds_some_images_out(labels_at, images_at, nam
     put(Path('data', labels_at), json.dumps(labels))
     assert plgvit('init', 'data', '--out', 'my.py') == 0
     train, val = labels_of('my.py', 'train'), labels_of('my.py', 'val')
-    assert (len(train), len(val)) == (8, 2) and train | val == {n: folders.objects(n) for n in range(10)}
+    assert (len(train), len(val)) == (8, 2)
+    assert train | val == {n: folders.objects(n) for n in range(10)}
 
 
 @pytest.mark.parametrize(
@@ -130,7 +147,8 @@ def test_an_unclear_mask_value_is_asked_for(capsys):
     (root / 'classes.txt').unlink()
     for path in root.rglob('*.png'):
         put(path, np.minimum(np.asarray(Image.open(path)), 3))
-    assert '--ignore-value 3' in refusal(capsys, 'init', root, '--out', 'my.py') and not Path('my.py').exists()
+    assert '--ignore-value 3' in refusal(capsys, 'init', root, '--out', 'my.py')
+    assert not Path('my.py').exists()
     assert plgvit('init', root, '--out', 'my.py', '--ignore-value', 3, '--classes', *CLASSES) == 0
     assert_reads('masks')
 
@@ -146,7 +164,8 @@ def test_two_kinds_of_labels_are_asked_about(capsys):
 def test_nothing_is_overwritten_unasked(capsys):
     folders.voc(Path('data'))
     put(Path('my.py'), 'mine')
-    assert '--force' in refusal(capsys, 'init', 'data', '--out', 'my.py') and Path('my.py').read_text() == 'mine'
+    assert '--force' in refusal(capsys, 'init', 'data', '--out', 'my.py')
+    assert Path('my.py').read_text() == 'mine'
     assert plgvit('init', 'data', '--out', 'my.py', '--force') == 0
     assert_reads('voc')
 
@@ -167,7 +186,8 @@ def test_a_bad_label_file_is_named(capsys, layout, file, content, cause):
     WRITERS[layout](Path('data'))
     put(Path('data', file), content)
     message = refusal(capsys, 'init', 'data', '--out', 'my.py')
-    assert file in message and cause in message
+    assert file in message
+    assert cause in message
 
 
 def test_images_with_no_labels_are_refused(capsys):

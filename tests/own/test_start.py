@@ -29,7 +29,7 @@ def start_of(*flags):
 
 def test_init_picks_the_size_that_has_weights_and_a_rate_for_the_start(capsys):
     initialised('voc', '--model', 'retinanet')
-    assert 'no other size has any' in capsys.readouterr().out
+    assert 'plgvit_mm::nano, a pretrained backbone that comes with the package' in capsys.readouterr().out
     detector = 'plgvit_mm::nano-detector'
     assert start_of() == ('nano', None, detector, 0.25)
     assert start_of('--model', 'retinanet') == ('nano', 'plgvit_mm::nano', None, 0.25)
