@@ -1,190 +1,282 @@
-/* Window attention with a relative position bias (Eq. 2), read from and written to maps, with no partition.
+/* Window attention with a relative position bias (Eq. 2). It reads and writes feature maps, with no partition.
  *
- * A task is one head of one window. Its matrices are copied to scratch, where rows and columns are padded to 16.
+ * A task is one head of one window. Its matrices are copied to scratch memory, where their rows and columns are
+ * padded to a multiple of 16.
  */
 #include "vectors.h"
 
-#define ROWS 4 /* of a product that are summed together */
+#define ROWS 4 /* the rows of a matrix product that are computed together */
 
 typedef struct {
-    idx H, W, heads, D, window; /* D, a head's channels, is a multiple of 8 */
-    idx N, tokens, channels;    /* a window's tokens; and they and D, padded */
-    idx windows;                /* in the batch */
-    float scale;
+    idx H, W, heads;
+    idx D;                  /* the channels of a head, a multiple of 8 */
+    idx window;             /* the side of a window */
+    idx N;                  /* the tokens of a window */
+    idx padded_N, padded_D; /* the sizes in scratch memory */
+    idx windows;            /* in the whole batch */
+    float scale;            /* of the scores */
 } Shape;
 
 INLINE Shape shape_of(idx B, idx H, idx W, idx heads, idx D, idx window) {
-    idx N = window * window, windows = B * round_up(H, window) * round_up(W, window) / N;
+    idx N = window * window;
+    idx windows = B * round_up(H, window) * round_up(W, window) / N;
     return (Shape){H, W, heads, D, window, N, round_up(N, 16), round_up(D, 16), windows, 1 / sqrtf(D)};
 }
 
-INLINE void tile(const float *a, idx down, idx across, const float *b, float *out, idx K, idx columns, int wide) {
+/* Computes a tile of `matmul` that is ROWS high and `vectors` vectors wide, in registers. */
+INLINE void matmul_tile(const float *a, idx row_stride, idx column_stride, const float *b, float *out, idx K,
+                        idx columns, int vectors) {
     vec sums[ROWS][4] = {{{0}}};
     for (idx i = 0; i < K; i++)
         for (int r = 0; r < ROWS; r++)
-            for (int v = 0; v < wide; v++) sums[r][v] += a[r * down + i * across] * AT(b + i * columns + v * LANES);
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] += a[r * row_stride + i * column_stride] * VEC(b + i * columns + v * LANES);
     for (int r = 0; r < ROWS; r++)
-        for (int v = 0; v < wide; v++) AT(out + r * columns + v * LANES) = sums[r][v];
+        for (int v = 0; v < vectors; v++) VEC(out + r * columns + v * LANES) = sums[r][v];
 }
 
-/* out = a × b, for the window's N rows. `a` has the strides `down` and `across`. */
-static void product(const float *a, idx down, idx across, const float *b, float *out, idx K, idx columns, Shape s) {
-    for (idx row = 0; row < s.N; row += ROWS, a += ROWS * down, out += ROWS * columns) {
+/* out = a × b, where `a` is N × K with the given strides, and `b` is K × columns. */
+static void matmul(const float *a, idx row_stride, idx column_stride, const float *b, float *out, idx K, idx columns,
+                   Shape s) {
+    for (idx row = 0; row < s.N; row += ROWS) {
         idx c = 0;
-        for (; LANES == 16 && c + 64 <= columns; c += 64) tile(a, down, across, b + c, out + c, K, columns, 4);
-        for (; c + 2 * LANES <= columns; c += 2 * LANES) tile(a, down, across, b + c, out + c, K, columns, 2);
-        if (c < columns) tile(a, down, across, b + c, out + c, K, columns, 1);
+        for (; LANES == 16 && c + 64 <= columns; c += 64) /* only AVX-512 has the registers for this width */
+            matmul_tile(a, row_stride, column_stride, b + c, out + c, K, columns, 4);
+        for (; c + 2 * LANES <= columns; c += 2 * LANES)
+            matmul_tile(a, row_stride, column_stride, b + c, out + c, K, columns, 2);
+        if (c < columns) matmul_tile(a, row_stride, column_stride, b + c, out + c, K, columns, 1);
+        a += ROWS * row_stride;
+        out += ROWS * columns;
     }
 }
 
-/* Each token's pixel in the batch, or -1 beyond the map's edge. */
-static void locate(idx *pixels, idx window, Shape s) {
-    idx rows = round_up(s.H, s.window) / s.window, columns = round_up(s.W, s.window) / s.window;
-    idx image = window / columns / rows, top = window / columns % rows * s.window, left = window % columns * s.window;
+/* Lists the pixel of each token of a window, counted over the whole batch. It is -1 beyond the feature map's edge. */
+static void locate_tokens(idx *pixels, idx window, Shape s) {
+    idx rows = round_up(s.H, s.window) / s.window;
+    idx columns = round_up(s.W, s.window) / s.window;
+    idx image = window / columns / rows;
+    idx top = window / columns % rows * s.window;
+    idx left = window % columns * s.window;
     for (idx y = top; y < top + s.window; y++)
-        for (idx x = left; x < left + s.window; x++) *pixels++ = y < s.H && x < s.W ? (image * s.H + y) * s.W + x : -1;
+        for (idx x = left; x < left + s.window; x++) {
+            int inside = y < s.H && x < s.W;
+            *pixels++ = inside ? (image * s.H + y) * s.W + x : -1;
+        }
 }
 
-/* A head's D channels of each token. A token beyond the edge has `pad`, or else zeros. */
-static void gather(const real *map, idx stride, const idx *pixels, const float *pad, float *out, Shape s) {
-    for (idx i = 0; i < s.N; i++, out += s.channels) {
+/* Copies a head's D channels of each token to `rows`. A token beyond the edge gets `pad`, or zeros if that is NULL. */
+static void gather(const real *map, idx stride, const idx *pixels, const float *pad, float *rows, Shape s) {
+    for (idx i = 0; i < s.N; i++, rows += s.padded_D) {
         if (pixels[i] < 0) {
-            for (idx d = 0; d < s.D; d++) out[d] = pad ? pad[d] : 0;
+            for (idx d = 0; d < s.D; d++) rows[d] = pad ? pad[d] : 0;
             continue;
         }
         const real *from = map + pixels[i] * stride;
-        EACH(d, s.D) {
-            if (d + LANES <= s.D) AT(out + d) = load(from + d);
-            else AT(out + d) = load_half(from + d);
+        FOR_VECTORS(d, s.D) {
+            if (d + LANES <= s.D) VEC(rows + d) = load(from + d);
+            else VEC(rows + d) = load_half(from + d);
         }
     }
 }
 
-/* The reverse. What belongs to tokens beyond the edge is added to `pad`, or else dropped. */
+/* The reverse of `gather`. The row of a token beyond the edge is added to `pad`, or dropped if that is NULL. */
 static void scatter(const float *rows, const idx *pixels, real *map, idx stride, float *pad, Shape s) {
-    for (idx i = 0; i < s.N; i++, rows += s.channels) {
-        for (idx d = 0; pixels[i] < 0 && pad && d < s.D; d++) pad[d] += rows[d];
-        if (pixels[i] >= 0) EACH(d, s.D) {
+    for (idx i = 0; i < s.N; i++, rows += s.padded_D) {
+        if (pixels[i] < 0) {
+            if (pad)
+                for (idx d = 0; d < s.D; d++) pad[d] += rows[d];
+            continue;
+        }
+        FOR_VECTORS(d, s.D) {
             real *to = map + pixels[i] * stride + d;
-            d + LANES <= s.D ? store(to, AT(rows + d)) : store_half(to, AT(rows + d));
+            if (d + LANES <= s.D) store(to, VEC(rows + d));
+            else store_half(to, VEC(rows + d));
         }
     }
 }
 
+/* Transposes an N × D matrix, in blocks of 4 × 4. */
 static void transpose(const float *rows, float *out, Shape s) {
     for (idx i = 0; i < s.N; i += 4)
         for (idx d = 0; d < s.D; d += 4) {
-            quad block[4];
-            for (int r = 0; r < 4; r++) memcpy(block + r, rows + (i + r) * s.channels + d, sizeof(quad));
+            vec4 block[4];
+            for (int r = 0; r < 4; r++) memcpy(block + r, rows + (i + r) * s.padded_D + d, sizeof(vec4));
             for (int c = 0; c < 4; c++) {
-                quad column = {block[0][c], block[1][c], block[2][c], block[3][c]};
-                memcpy(out + (d + c) * s.tokens + i, &column, sizeof(quad));
+                vec4 column = {block[0][c], block[1][c], block[2][c], block[3][c]};
+                memcpy(out + (d + c) * s.padded_N + i, &column, sizeof(vec4));
             }
         }
 }
 
-/* Copies a head's table to the pairs of tokens. Going `back`, it adds the pairs to the table and clears them. */
-INLINE void spread(float *table, float *pairs, int back, Shape s) {
-    idx w = s.window, span = 2 * w - 1;
-    for (idx query = 0; query < s.N; query++, pairs += s.tokens) {
-        float *corner = table + (query / w + w - 1) * span + query % w + w - 1;
-        for (idx y = 0; y < w; y++)
-            for (idx x = 0; x < w; x++)
-                if (back) corner[-y * span - x] += pairs[y * w + x], pairs[y * w + x] = 0;
-                else pairs[y * w + x] = corner[-y * span - x];
-        for (idx key = s.N; !back && key < s.tokens; key++) pairs[key] = -INFINITY;
+/* Returns the index in a bias table for this query and the key at (0, 0). The key at (y, x) is y × span + x before. */
+INLINE idx table_index(idx query, Shape s) {
+    idx span = 2 * s.window - 1;
+    return (query / s.window + s.window - 1) * span + query % s.window + s.window - 1;
+}
+
+/* Expands a head's table to a bias for each pair of tokens. The keys that only pad a row get -inf. */
+INLINE void expand_bias(const float *table, float *bias, Shape s) {
+    idx span = 2 * s.window - 1;
+    for (idx query = 0; query < s.N; query++, bias += s.padded_N) {
+        const float *entry = table + table_index(query, s);
+        for (idx y = 0; y < s.window; y++)
+            for (idx x = 0; x < s.window; x++) bias[y * s.window + x] = entry[-y * span - x];
+        for (idx key = s.N; key < s.padded_N; key++) bias[key] = -INFINITY;
     }
 }
 
+/* Adds the gradient of each pair's bias to the gradient of the table, and resets it to zero. */
+INLINE void collect_bias_gradient(float *dtable, float *dbias, Shape s) {
+    idx span = 2 * s.window - 1;
+    for (idx query = 0; query < s.N; query++, dbias += s.padded_N) {
+        float *entry = dtable + table_index(query, s);
+        for (idx y = 0; y < s.window; y++)
+            for (idx x = 0; x < s.window; x++) {
+                entry[-y * span - x] += dbias[y * s.window + x];
+                dbias[y * s.window + x] = 0;
+            }
+    }
+}
+
+/* Replaces each row of `scores` with softmax(scores × scale + bias). */
 static void softmax(float *scores, const float *bias, Shape s) {
     for (idx i = 0; i < s.N; i++) {
-        float *row = scores + i * s.tokens;
-        vec most = splat(-INFINITY);
-        EACH(j, s.tokens) most = larger(most, AT(row + j) = AT(row + j) * s.scale + AT(bias + i * s.tokens + j));
-        float top = highest(most);
-        EACH(j, s.tokens) AT(row + j) -= top;
+        float *row = scores + i * s.padded_N;
+        vec largest = broadcast(-INFINITY);
+        FOR_VECTORS(j, s.padded_N) {
+            vec score = VEC(row + j) * s.scale + VEC(bias + i * s.padded_N + j);
+            VEC(row + j) = score;
+            largest = maximum(largest, score);
+        }
+        float row_maximum = max_of_lanes(largest);
+        FOR_VECTORS(j, s.padded_N) VEC(row + j) -= row_maximum;
     }
     for (idx i = 0; i < s.N; i++) {
-        float *row = scores + i * s.tokens;
+        float *row = scores + i * s.padded_N;
         vec sum = {0};
-        EACH(j, s.tokens) sum += AT(row + j) = exponential(AT(row + j));
-        float share = 1 / total(sum);
-        EACH(j, s.tokens) AT(row + j) *= share;
+        FOR_VECTORS(j, s.padded_N) {
+            vec weight = exponential(VEC(row + j));
+            VEC(row + j) = weight;
+            sum += weight;
+        }
+        float reciprocal = 1 / sum_of_lanes(sum);
+        FOR_VECTORS(j, s.padded_N) VEC(row + j) *= reciprocal;
     }
 }
 
+/* One worker's scratch memory, which starts as zeros. */
 typedef struct {
-    float *q, *k, *v, *turned, *out, *dout, *bias, *weights, *dscores, *dbias;
-    idx *pixels;
+    float *q, *k, *v, *transposed, *out, *dout;    /* padded_N × padded_D each */
+    float *bias, *probabilities, *dscores, *dbias; /* padded_N × padded_N each */
+    idx *pixels;                                   /* padded_N, with the size of two floats each */
 } Scratch;
 
-/* Six matrices of tokens × channels, four of tokens × tokens, and the pixels. It starts as zeros. */
-INLINE Scratch scratch_of(float *all, idx worker, Shape s) {
-    idx thin = s.tokens * s.channels, square = s.tokens * s.tokens;
-    float *a = all + worker * (6 * thin + 4 * square + 2 * s.tokens), *b = a + 6 * thin;
-    return (Scratch){a, a + thin, a + 2 * thin, a + 3 * thin, a + 4 * thin, a + 5 * thin,
-                     b, b + square, b + 2 * square, b + 3 * square, (idx *)(b + 4 * square)};
+INLINE Scratch scratch_of(float *scratch, idx worker, Shape s) {
+    idx thin = s.padded_N * s.padded_D;
+    idx square = s.padded_N * s.padded_N;
+    float *thins = scratch + worker * (6 * thin + 4 * square + 2 * s.padded_N);
+    float *squares = thins + 6 * thin;
+    return (Scratch){
+        .q = thins,
+        .k = thins + thin,
+        .v = thins + 2 * thin,
+        .transposed = thins + 3 * thin,
+        .out = thins + 4 * thin,
+        .dout = thins + 5 * thin,
+        .bias = squares,
+        .probabilities = squares + square,
+        .dscores = squares + 2 * square,
+        .dbias = squares + 3 * square,
+        .pixels = (idx *)(squares + 4 * square),
+    };
 }
 
-/* Fills `pixels`, `q`, `k`, `v` and `weights`, and with a `fresh` head, `bias`. */
-static void attend(const real *qkv, const float *pad, float *tables, idx task, int fresh, Scratch m, Shape s) {
-    idx head = task / s.windows, C = s.heads * s.D, span = 2 * s.window - 1;
+/* Fills in a task's pixels, q, k, v and probabilities. The bias is kept from the last task, unless the head is new. */
+static void compute_probabilities(const real *qkv, const float *pad, const float *tables, idx task, int is_new_head,
+                                  Scratch m, Shape s) {
+    idx head = task / s.windows;
+    idx C = s.heads * s.D;
+    idx span = 2 * s.window - 1;
+    if (is_new_head) expand_bias(tables + head * span * span, m.bias, s);
+    locate_tokens(m.pixels, task % s.windows, s);
     float *parts[3] = {m.q, m.k, m.v};
-    if (fresh) spread(tables + head * span * span, m.bias, 0, s);
-    locate(m.pixels, task % s.windows, s);
-    for (idx part = 0, at = head * s.D; part < 3; part++, at += C) gather(qkv + at, 3 * C, m.pixels, pad + at, parts[part], s);
-    transpose(m.k, m.turned, s);
-    product(m.q, s.channels, 1, m.turned, m.weights, s.D, s.tokens, s);
-    softmax(m.weights, m.bias, s);
+    for (idx part = 0; part < 3; part++) {
+        idx channel = part * C + head * s.D;
+        gather(qkv + channel, 3 * C, m.pixels, pad + channel, parts[part], s);
+    }
+    transpose(m.k, m.transposed, s);
+    matmul(m.q, s.padded_D, 1, m.transposed, m.probabilities, s.D, s.padded_N, s);
+    softmax(m.probabilities, m.bias, s);
+}
+
+/* Turns `dscores` from the gradient of the probabilities into that of q × kᵀ, and adds to the bias's gradient. */
+INLINE void softmax_backward(Scratch m, Shape s) {
+    for (idx row = 0; row < s.N * s.padded_N; row += s.padded_N) {
+        vec dot = {0};
+        FOR_VECTORS(j, s.padded_N) dot += VEC(m.dscores + row + j) * VEC(m.probabilities + row + j);
+        float mean = sum_of_lanes(dot);
+        FOR_VECTORS(j, s.padded_N) {
+            vec dscore = (VEC(m.dscores + row + j) - mean) * VEC(m.probabilities + row + j);
+            VEC(m.dbias + row + j) += dscore;
+            VEC(m.dscores + row + j) = dscore * s.scale;
+        }
+    }
 }
 
 /* `pad` is the 3C channels of a token beyond the edge. `tables` has a row for each head. */
-void attention_forward(idx workers, float *scratch, const real *qkv, const float *pad, float *tables, real *out, idx B,
-                       idx H, idx W, idx heads, idx D, idx window) {
+void attention_forward(idx workers, float *scratch, const real *qkv, const float *pad, const float *tables, real *out,
+                       idx B, idx H, idx W, idx heads, idx D, idx window) {
     Shape s = shape_of(B, H, W, heads, D, window);
-    EACH_WORKER(worker) {
+    FOR_WORKERS(worker) {
         Scratch m = scratch_of(scratch, worker, s);
         idx head = -1;
-        SHARE(task, heads * s.windows) {
-            attend(qkv, pad, tables, task, head != task / s.windows, m, s);
+        FOR_SHARE(task, heads * s.windows) {
+            int is_new_head = head != task / s.windows;
             head = task / s.windows;
-            product(m.weights, s.tokens, 1, m.v, m.out, s.N, s.channels, s);
-            scatter(m.out, m.pixels, out + head * D, heads * D, 0, s);
+            compute_probabilities(qkv, pad, tables, task, is_new_head, m, s);
+            matmul(m.probabilities, s.padded_N, 1, m.v, m.out, s.N, s.padded_D, s);
+            scatter(m.out, m.pixels, out + head * D, heads * D, NULL, s);
         }
     }
 }
 
-/* `dpads` and `dtables` have a sum for each worker. */
-void attention_backward(idx workers, float *scratch, const real *qkv, const float *pad, float *tables, const real *dout,
-                        real *dqkv, float *dpads, float *dtables, idx B, idx H, idx W, idx heads, idx D, idx window) {
+/* `pad_sums` and `table_sums` get each worker's part of the gradients of `pad` and of `tables`. */
+void attention_backward(idx workers, float *scratch, const real *qkv, const float *pad, const float *tables,
+                        const real *dout, real *dqkv, float *pad_sums, float *table_sums, idx B, idx H, idx W,
+                        idx heads, idx D, idx window) {
     Shape s = shape_of(B, H, W, heads, D, window);
-    idx C = heads * D, entries = (2 * window - 1) * (2 * window - 1);
-    EACH_WORKER(worker) {
+    idx C = heads * D;
+    idx table_size = (2 * window - 1) * (2 * window - 1);
+    FOR_WORKERS(worker) {
         Scratch m = scratch_of(scratch, worker, s);
+        float *dpad = pad_sums + worker * 3 * C;
         idx head = -1;
-        SHARE(task, heads * s.windows) {
-            attend(qkv, pad, tables, task, head != task / s.windows, m, s);
+        FOR_SHARE(task, heads * s.windows) {
+            int is_new_head = head != task / s.windows;
             head = task / s.windows;
-            gather(dout + head * D, C, m.pixels, 0, m.dout, s);
-            transpose(m.v, m.turned, s);
-            product(m.dout, s.channels, 1, m.turned, m.dscores, D, s.tokens, s);
-            for (idx at = 0; at < s.N * s.tokens; at += s.tokens) {
-                vec along = {0};
-                EACH(j, s.tokens) along += AT(m.dscores + at + j) * AT(m.weights + at + j);
-                float mean = total(along);
-                EACH(j, s.tokens) {
-                    vec d = (AT(m.dscores + at + j) - mean) * AT(m.weights + at + j);
-                    AT(m.dbias + at + j) += d;
-                    AT(m.dscores + at + j) = d * s.scale;
-                }
-            }
-            float *left[3] = {m.dscores, m.dscores, m.weights}, *right[3] = {m.k, m.q, m.dout};
-            for (idx part = 0, at = head * D; part < 3; part++, at += C) { /* the keys' and values' take a transpose */
-                product(left[part], part ? 1 : s.tokens, part ? s.tokens : 1, right[part], m.out, s.N, s.channels, s);
-                scatter(m.out, m.pixels, dqkv + at, 3 * C, dpads + worker * 3 * C + at, s);
-            }
-            if ((task + 1) % s.windows == 0 || task + 1 == heads * s.windows * (worker + 1) / workers)
-                spread(dtables + (worker * heads + head) * entries, m.dbias, 1, s);
+            compute_probabilities(qkv, pad, tables, task, is_new_head, m, s);
+            gather(dout + head * D, C, m.pixels, NULL, m.dout, s);
+            transpose(m.v, m.transposed, s);
+            matmul(m.dout, s.padded_D, 1, m.transposed, m.dscores, D, s.padded_N, s);
+            softmax_backward(m, s);
+
+            /* dq = dscores × k */
+            idx channel = head * D;
+            matmul(m.dscores, s.padded_N, 1, m.k, m.out, s.N, s.padded_D, s);
+            scatter(m.out, m.pixels, dqkv + channel, 3 * C, dpad + channel, s);
+            /* dk = dscoresᵀ × q. Swapping the strides transposes a matrix. */
+            channel += C;
+            matmul(m.dscores, 1, s.padded_N, m.q, m.out, s.N, s.padded_D, s);
+            scatter(m.out, m.pixels, dqkv + channel, 3 * C, dpad + channel, s);
+            /* dv = probabilitiesᵀ × dout */
+            channel += C;
+            matmul(m.probabilities, 1, s.padded_N, m.dout, m.out, s.N, s.padded_D, s);
+            scatter(m.out, m.pixels, dqkv + channel, 3 * C, dpad + channel, s);
+
+            int ends_head = (task + 1) % s.windows == 0;
+            int ends_share = task + 1 == heads * s.windows * (worker + 1) / workers;
+            if (ends_head || ends_share)
+                collect_bias_gradient(table_sums + (worker * heads + head) * table_size, m.dbias, s);
         }
     }
 }
