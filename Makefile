@@ -9,8 +9,8 @@ export MALLOC_MMAP_THRESHOLD_ := 1000000000
 export MALLOC_TRIM_THRESHOLD_ := 2000000000
 
 # The tests whose outcome can depend on the release of PyTorch or on mmcv's extension.
-ON_BOTH_STACKS := tests/compat tests/models tests/ops tests/engine tests/stored tests/test_checkpoints.py \
-	tests/configs/test_heads.py tests/cli tests/own/test_infer.py
+ON_BOTH_STACKS := tests/patches tests/models tests/ops tests/engine tests/stored tests/checkpoints tests/optim \
+	tests/configs/test_heads.py tests/cli tests/inference/test_infer.py
 
 .PHONY: install demo test test-slow test-gpu test-wheel test-compiled lint
 
@@ -43,6 +43,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 $(READY): requirements/pinned.txt setup.py
 	$(PYTHON) -m venv .venv

@@ -25,7 +25,7 @@ setup(
             'py.typed',
             '*.pyi',  # the list of the API, which the package reads when it is imported
             'pretrained/*',
-            'ops/native/*.[ch]',
+            'ops/cpu/*.[ch]',
             'evaluation/*.html*',
         ],
         'plgvit_mm.configs': ['*.yml'],

@@ -46,7 +46,7 @@ def _is_raised_by_our_code(error: Exception) -> bool:
 
 
 @contextmanager
-def blame(subject: object, *expected: type[Exception]) -> Iterator[None]:
+def reraise_as_user_error(subject: object, *expected: type[Exception]) -> Iterator[None]:
     """Turn an error that another library raises, while it reads or uses a user's file, into a :class:`UserError`.
 
     Running out of memory is passed on unchanged. So is an error of our own code, which is a bug and needs its

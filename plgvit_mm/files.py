@@ -33,7 +33,7 @@ def read_json(path: str | Path, **kwargs: Any) -> Any:
 
 
 @contextmanager
-def replacing(path: str | Path) -> Iterator[BinaryIO]:
+def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """Open a temporary file for writing, and rename it to ``path`` once all of it is on the disk."""
     path = Path(path)
     temporary = path.with_name(f'.{path.name}.partial')
@@ -53,7 +53,7 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
 
 def write_text(path: str | Path, text: str) -> None:
     """Write a UTF-8 file atomically."""
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(text.encode())
 
 

@@ -3,6 +3,6 @@
 from mmengine.logging import MMLogger
 
 
-def say(text: str) -> None:
+def log_to_console(text: str) -> None:
     """Write a message to the log file of the current run, and show it in the terminal."""
     MMLogger.get_current_instance().info(text, extra=dict(shown=True))

@@ -172,7 +172,7 @@ class Canvas:
         return top + height
 
 
-def sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 6) -> np.ndarray:
+def contact_sheet(pictures: Sequence[np.ndarray], columns: int = 4, gap: int = 6) -> np.ndarray:
     """Arrange pictures in a grid on a white background, with ``gap`` pixels between them."""
     cell_height = max(picture.shape[0] for picture in pictures) + gap
     cell_width = max(picture.shape[1] for picture in pictures) + gap

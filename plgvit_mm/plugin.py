@@ -37,7 +37,7 @@ class _FirstImportListener:
 def _register_import_hooks() -> None:
     import wrapt
 
-    from .compat.scoped import install_permanent_patches
+    from .patches.applying import install_permanent_patches
 
     install_permanent_patches()
     wrapt.register_post_import_hook(_register_timm_models, 'timm')

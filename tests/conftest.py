@@ -8,7 +8,9 @@ from mmengine.logging import MMLogger
 from mmengine.registry import DefaultScope
 
 import plgvit_mm  # noqa: F401  before any upstream module, as a user's config imports it
-from plgvit_mm.data.shapes import draw_dataset
+from plgvit_mm.data.synthetic import draw_dataset
+
+from .trained import trained  # noqa: F401  a fixture that several folders share
 
 if not torch.cuda.is_available():
     os.environ['TRITON_INTERPRET'] = '1'

@@ -8,8 +8,8 @@ from PIL import Image
 
 import plgvit_mm
 
+from . import folders
 from .helpers import ROOT, python
-from .own import folders
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from torch import Tensor
 from plgvit_mm.checkpoints.embedded import config_in
 from plgvit_mm.checkpoints.files import FORMAT, META_KEY, write_safetensors
 from plgvit_mm.checkpoints.fitting import read_model_checkpoint, saved_classes
-from plgvit_mm.engine.config import pipeline_for_predicting
+from plgvit_mm.config.loading import pipeline_for_predicting
 from plgvit_mm.errors import UserError
 
 TEST_SIZE = 320

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from ..errors import UserError
-from ..files import replacing
+from ..files import atomic_write
 
 
 def plain_label(text: str) -> str:
@@ -18,5 +18,5 @@ def save_figure(figure: Figure, path: str | Path) -> None:
     file_format = Path(path).suffix[1:].lower()
     if file_format not in ('png', 'jpg', 'pdf', 'svg'):
         raise UserError(f'{path}: the name must end in .png, .jpg, .pdf or .svg.')
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         figure.savefig(stream, format=file_format, dpi=130)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError, blame
+from ..errors import UserError, reraise_as_user_error
+from ..evaluation.paper import PaperRow, paper_rows
 from ..evaluation.results_file import RESULTS, ScoreRecord, read_results
 from .metrics import METRICS
-from .paper import PaperRow, paper_rows
 
 # The numbers of training and validation images.
 DATASET_SIZES = {
@@ -102,7 +102,7 @@ def summarise_run(work_dir: Path, shipped_recipe: Callable[[str], Recipe]) -> Ru
 
     scores: dict[str, float] = {}
     differences: list[str] = []
-    with blame(work_dir / RESULTS, KeyError, TypeError):
+    with reraise_as_user_error(work_dir / RESULTS, KeyError, TypeError):
         for tta in sorted(latest_by_tta):
             record = latest_by_tta[tta]
             scores.update(_scores_in_percent(record))

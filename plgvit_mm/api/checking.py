@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ..errors import UserError, blame
+from ..errors import UserError, reraise_as_user_error
 from .common_options import ConfigFile, ConfigOptions, DataRoot
 from .options import File, Option, name_of, validated
 from .values import BOOLEAN, FOLDER
@@ -48,7 +48,7 @@ class Checked:
         return '\n\n'.join([*paragraphs, ending])
 
     def _table(self) -> str:
-        from ..analysis.tables import format_table
+        from ..tables import format_table
 
         rows = []
         class_names = next(iter(self.counts.values()), {})
@@ -80,13 +80,13 @@ def check(
     """
     from mmengine.registry import DATASETS
 
-    from ..compat.scoped import workarounds
+    from ..config.loading import load_config, set_work_dir
     from ..data.checks.audit import Audit
     from ..data.checks.findings import Level
     from ..data.images import write_image
     from ..engine.building import in_scope
-    from ..engine.config import load_config, set_work_dir
     from ..engine.layout import check_layout
+    from ..patches.applying import patches_for_run
     from ..tasks import task_for
     from ..tasks.samples import sample_sheet
 
@@ -96,16 +96,16 @@ def check(
     check_layout(cfg, list(dataset_configs))
 
     samples = None
-    with in_scope(cfg), workarounds(cfg.default_scope):
+    with in_scope(cfg), patches_for_run(cfg.default_scope):
         datasets = {}
         for split, dataset_config in dataset_configs.items():
-            with blame(f'{cfg.filename}: {split}_dataloader'):
+            with reraise_as_user_error(f'{cfg.filename}: {split}_dataloader'):
                 datasets[split] = DATASETS.build(dataset_config)
         audit = Audit(cfg.model, datasets, None if all_images else _MAX_OPENED, decode=True)
 
         if not audit.findings.describe(Level.FATAL):
             first_dataset = next(iter(datasets.values()))
-            with blame(f'{cfg.filename}: the pipeline'):
+            with reraise_as_user_error(f'{cfg.filename}: the pipeline'):
                 picture = sample_sheet(first_dataset, audit.classes, task=task)
             set_work_dir(cfg, name_of(out_dir))
             samples = Path(cfg.work_dir, 'samples.jpg')
@@ -127,7 +127,7 @@ def check(
 
 def _dataset_configs(cfg: 'Config') -> dict[str, 'ConfigDict']:
     """Return the dataset config of each split. The test split is left out if it is the validation split."""
-    from ..engine.config import SPLITS
+    from ..config.loading import SPLITS
 
     configs = {}
     for split in SPLITS:

@@ -51,7 +51,7 @@ def compare(
         if backbones.count(name) > 1:
             raise UserError(f'The backbone {name} is listed twice. To repeat a run, raise --seeds.')
 
-    from ..engine.config import load_config
+    from ..config.loading import load_config
     from .comparison_runs import run_comparison
 
     cfg = load_config(os.fspath(config), options, name_of(data_root))

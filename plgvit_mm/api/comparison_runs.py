@@ -18,8 +18,8 @@ from ..analysis.metrics import METRICS, main_metric
 from ..analysis.speed.timing import hardware, times_of
 from ..analysis.training_log import read_logged_values
 from ..checkpoints.saving import BEST, latest_checkpoint
+from ..config.loading import set_amp
 from ..engine.building import build_model
-from ..engine.config import set_amp
 from ..engine.device import choose_device
 from ..engine.layout import check_layout
 from ..errors import UserError, abridged

@@ -16,9 +16,9 @@ def demo(
     work_dir: Annotated[File, Option(FOLDER, 'the folder for the data, the model and the pictures')] = 'work_dirs/demo',
 ) -> None:
     """Draw a synthetic dataset, train a small Mask R-CNN on it, and print its scores. Nothing is downloaded."""
-    from ..data.shapes import draw_dataset
+    from ..config.loading import load_config
+    from ..data.synthetic import draw_dataset
     from ..engine import running, testing
-    from ..engine.config import load_config
 
     work_dir = Path(work_dir)
     data_root = work_dir / 'data'

@@ -76,8 +76,8 @@ def distill(
     Raises:
         UserError: If an argument is invalid, or if a file cannot be read or written.
     """
+    from ..config.loading import load_config, set_training, with_options
     from ..engine import running
-    from ..engine.config import load_config, set_training, with_options
     from ..shipped import shipped_config
 
     images = Path(images).expanduser()
@@ -135,7 +135,7 @@ def _check_paths(images: Path, out: Path, force: bool) -> None:
 
 def _backbone_overrides(arch: str | None, backbone_of: File | None) -> dict[str, Any]:
     """Return the config keys that choose the student."""
-    from ..engine.config import load_config
+    from ..config.loading import load_config
 
     if not backbone_of:
         return {'model.backbone.arch': arch or _DEFAULT_SIZE}

@@ -27,12 +27,12 @@ def flops(
 ) -> None:
     """Print the cost of each part of a model. For an unchanged config of the paper, the paper's figures follow."""
     from ..analysis.complexity import ROIS, count
-    from ..analysis.paper import paper_rows
-    from ..analysis.tables import format_table
+    from ..config.loading import load_config
     from ..engine.building import build_model
-    from ..engine.config import load_config
-    from ..errors import blame
+    from ..errors import reraise_as_user_error
+    from ..evaluation.paper import paper_rows
     from ..shipped import CONFIG_DIR
+    from ..tables import format_table
     from ..tasks import task_for
 
     cfg = load_config(os.fspath(config), options)
@@ -40,7 +40,9 @@ def flops(
     paper_shape = task_for(cfg).paper_shape
     height, width = shape or paper_shape
     model = build_model(cfg)
-    with blame(f'{cfg.filename}: cannot count this model at {height}×{width}', RuntimeError, ValueError):
+    with reraise_as_user_error(
+        f'{cfg.filename}: cannot count this model at {height}×{width}', RuntimeError, ValueError
+    ):
         costs = count(model, (height, width))
 
     title = f'{name}, input {height}×{width}'
@@ -67,7 +69,7 @@ def flops(
 
 def _plot_scaling(name: str, backbone: 'nn.Module', path: str) -> None:
     from ..analysis import scaling
-    from ..analysis.tables import format_table
+    from ..tables import format_table
 
     curves = scaling.cost_curves(name, backbone)
     scaling.plot_curves(curves, path)

@@ -27,7 +27,7 @@ from .values import (
 )
 
 if TYPE_CHECKING:
-    from ..data.facts import Survey
+    from ..data.discovery.stats import DatasetStats
     from ..scaffold.start import Start
     from ..tasks.base import Plan
 
@@ -57,7 +57,7 @@ class Initialised:
     """
 
     config: Path
-    found: 'Survey'
+    found: 'DatasetStats'
     plan: 'Plan'
     start: 'Start'
 
@@ -164,16 +164,16 @@ def init(
     if backbone and size and backbone != size:
         raise UserError(f'--backbone {backbone} and --size {size} name different backbones. Give one of them.')
 
-    from ..data.discover import discover
-    from ..data.survey import survey
-    from ..data.tree import Answers, Tree
+    from ..data.discovery.dataset_files import DatasetFiles, DiscoveryOptions
+    from ..data.discovery.detect_format import detect_layout
+    from ..data.discovery.scan import scan_dataset
     from ..scaffold.config_file import config_text
     from ..scaffold.plan import choose_plan, default_model
     from ..scaffold.start import choose_start, prefer_whole_model
 
     start = choose_start(backbone or size, name_of(pretrained), scratch)
 
-    discovery_options = Answers(
+    discovery_options = DiscoveryOptions(
         format=format,
         images=_paths_inside(root, '--images', images),
         lists=None if lists is None else _paths_inside(root, '--lists', lists),
@@ -184,9 +184,9 @@ def init(
         mask_cut=mask_cut,
         use_crowds=use_crowds,
     )
-    files = Tree(root, _paths_inside(root, '--labels', labels), discovery_options)
-    layout = discover(files, task, format)
-    stats = survey(files, layout, classes, ignore_value, val_fraction)
+    files = DatasetFiles(root, _paths_inside(root, '--labels', labels), discovery_options)
+    layout = detect_layout(files, task, format)
+    stats = scan_dataset(files, layout, classes, ignore_value, val_fraction)
 
     model = model or default_model(stats, task)
     if not pretrained and not scratch:

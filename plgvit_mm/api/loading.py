@@ -59,7 +59,7 @@ def config_and_checkpoint(
     """
     from ..checkpoints.embedded import config_in
     from ..checkpoints.fitting import read_model_checkpoint
-    from ..engine.config import load_config, with_options
+    from ..config.loading import load_config, with_options
     from ..inference.backends import is_exported, open_exported
 
     cfg = None

@@ -19,8 +19,8 @@ def report(
     """Print the runs' scores beside the paper's, and save those tables with the training curves."""
     from ..analysis.curves import plot_curves
     from ..analysis.report import markdown_tables, summarise_run
-    from ..engine.config import load_config
-    from ..engine.recipe import recipe_of
+    from ..config.loading import load_config
+    from ..config.recipe import recipe_of
     from ..evaluation.results_file import read_results
     from ..files import write_text
     from ..shipped import shipped_config

@@ -46,8 +46,8 @@ def test(
     Returns:
         The scores, by the name of each metric.
     """
+    from ..config.loading import set_work_dir
     from ..engine import running, testing
-    from ..engine.config import set_work_dir
     from ..inference.backends import is_exported
     from ..inference.scoring import use_exported_model
     from ..inference.tta import check_can_use_tta

@@ -72,8 +72,8 @@ def train(
     Returns:
         The work folder, the best and the last checkpoint, and the latest validation scores.
     """
+    from ..config.loading import load_config, set_patience, set_pretrained, set_start, set_training, set_work_dir
     from ..engine import running
-    from ..engine.config import load_config, set_patience, set_pretrained, set_start, set_training, set_work_dir
 
     cfg = load_config(os.fspath(config), options, name_of(data_root))
     cfg.launcher = launcher

@@ -34,16 +34,16 @@ def verify(
     from ..analysis.speed.agreement import checks
     from ..analysis.speed.timing import hardware
     from ..engine.device import choose_device
-    from ..ops.paths import obstacle_to
+    from ..ops.dispatch import unsupported_reason
 
     torch_device = choose_device(device)
     images = torch.empty(1, 3, 1, 1, device=torch_device)
     if impls is None:
         impls = ['lean', 'native', 'fused']
-        if obstacle_to('native', images):
+        if unsupported_reason('native', images):
             impls.remove('native')
     for impl in impls:
-        reason = obstacle_to(impl, images)
+        reason = unsupported_reason(impl, images)
         if reason:
             raise UserError(
                 f'cannot check the {impl} path on {torch_device}: {reason}. --impl names the paths to check.'

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from ..errors import UserError
-from ..files import replacing
+from ..files import atomic_write
 from ..shipped import find_weights
 from .download import download_checkpoint, is_remote
 
@@ -173,7 +173,7 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: str | Path) -> None:
     # It goes through memory, because torch.save turns a full disk into an error that does not name the cause.
     buffer = io.BytesIO()
     torch.save(checkpoint, buffer)
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(buffer.getbuffer())
 
 
@@ -185,5 +185,5 @@ def write_safetensors(
 
     tensors = {key: value.contiguous() for key, value in weights.items()}
     header = dict(metadata or {}, format='pt')
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         stream.write(save(tensors, header))

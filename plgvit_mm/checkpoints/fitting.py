@@ -8,8 +8,7 @@ from mmengine.model import BaseModel, BaseTTAModel, is_model_wrapper
 from torch import Tensor, nn
 
 from ..errors import UserError, abridged
-from ..models import PLGViT, TimmFeatureExtractor
-from .backbone import backbone_weights, can_load, compare
+from .backbone import backbone_weights, can_load
 from .classes import describe_matches, fit_classes
 from .files import FORMAT, Checkpoint, read_checkpoint, weights_of
 from .metadata import read_metadata
@@ -59,9 +58,7 @@ def check_backbone(model: nn.Module, state: Mapping[str, Tensor], source: str) -
             "If these are a backbone's weights alone, give them to --pretrained."
         )
     backbone = getattr(model, 'backbone', None)
-    if isinstance(backbone, PLGViT):
-        compare(backbone, backbone_weights(state), source)
-    elif isinstance(backbone, TimmFeatureExtractor):
+    if backbone is not None and hasattr(backbone, 'match_weights'):  # our backbones have this method
         backbone.match_weights(backbone_weights(state), source)
 
 

@@ -13,7 +13,7 @@ from mmengine.fileio import LocalBackend, get_file_backend
 from mmengine.logging import HistoryBuffer
 
 from ..errors import UserError, abridged
-from ..files import replacing, write_text
+from ..files import atomic_write, write_text
 from .files import Checkpoint, plain, write_checkpoint
 
 POINTER = 'last_checkpoint'  # a text file that holds the path of the latest checkpoint
@@ -44,7 +44,7 @@ def set_latest_checkpoint(work_dir: str, checkpoint: str) -> None:
 def copy_checkpoint(source: str, target: Path) -> None:
     """Copy a file atomically. Only the main process writes."""
     if is_main_process():
-        with open(source, 'rb') as original, replacing(target) as copy:
+        with open(source, 'rb') as original, atomic_write(target) as copy:
             shutil.copyfileobj(original, copy)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..errors import UnreadableImage, UserError
-from ..files import replacing
+from ..files import atomic_write
 
 IMAGE_SUFFIXES = frozenset(('.jpg', '.jpeg', '.jfif', '.jpe', '.png', '.bmp', '.tif', '.tiff', '.webp'))
 # Image types that cannot be read. They are listed so that the user can be told that they are left out.
@@ -211,6 +211,6 @@ def square(image: np.ndarray, left: int, top: int, side: int, fill: int = 114) -
 
 def write_image(path: str | Path, image: np.ndarray) -> None:
     """Save a BGR or grey image atomically, in the format that the path's suffix names."""
-    with replacing(path) as stream:
+    with atomic_write(path) as stream:
         _, encoded = cv2.imencode(Path(path).suffix, image)
         stream.write(encoded.tobytes())

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
-from .dataset import Item
+from .datasets.folder import Item
 from .images import read_image, square
 from .mask_files import IGNORED
-from .outlines import Patch, Polygons, Runs, as_runs
+from .object_masks import RLE, CroppedMask, Polygons, as_rle
 
 _OBJECT_TILE_PROBABILITY = 0.8  # the other tiles lie anywhere, so that the background is learned too
 _MIN_VISIBLE_FRACTION = 0.25  # a box with less of its area in the tile is left out
@@ -101,15 +101,15 @@ class RandomTile:
             cropped.append(instance)
         return cropped
 
-    def _crop_mask(self, mask: Polygons | Runs, image_size: tuple[int, int], left: int, top: int) -> Polygons | Runs:
+    def _crop_mask(self, mask: Polygons | RLE, image_size: tuple[int, int], left: int, top: int) -> Polygons | RLE:
         if isinstance(mask, list):
             shifted = [np.reshape(polygon, (-1, 2)) - (left, top) for polygon in mask]
             return [points.ravel().tolist() for points in shifted]
-        patch = Patch.decode(as_runs(mask, *image_size))
+        patch = CroppedMask.decode(as_rle(mask, *image_size))
         # Cut off what lies left of the tile or above it. Encoding cuts off the other two sides.
         cut_x = max(left - patch.left, 0)
         cut_y = max(top - patch.top, 0)
-        in_tile = Patch(patch.pixels[cut_y:, cut_x:], patch.left + cut_x - left, patch.top + cut_y - top)
+        in_tile = CroppedMask(patch.pixels[cut_y:, cut_x:], patch.left + cut_x - left, patch.top + cut_y - top)
         return in_tile.encode(self.side, self.side)
 
 

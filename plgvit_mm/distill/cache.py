@@ -21,7 +21,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from ..data.unlabelled import ImageFolderDataset
+from ..data.datasets.unlabelled import ImageFolderDataset
 from ..errors import UserError
 from ..files import read_json, write_text
 from .augment import change_colours, crop_and_resize

@@ -13,7 +13,7 @@ from mmengine.registry import DATASETS
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ..data.unlabelled import ImageFolderDataset
+from ..data.datasets.unlabelled import ImageFolderDataset
 from ..errors import UserError
 
 _READ_BATCH_SIZE = 64

@@ -12,7 +12,7 @@ from mmengine.registry import HOOKS
 
 from ..checkpoints.files import FORMAT, plain, write_checkpoint, write_safetensors
 from ..errors import UserError
-from ..log import say
+from ..log import log_to_console
 from ..version import __version__
 from .cache import CachedViews
 from .distiller import FeatureDistiller
@@ -109,4 +109,4 @@ class BackboneOutputHook(Hook):
             settings['config'] = runner.cfg.pretty_text
             meta = dict(plgvit=dict(format=FORMAT, distilled=plain(settings)))
             write_checkpoint(dict(state_dict=weights, meta=meta), path)
-        say(f'Wrote the backbone to {path}. Fine-tune it with --pretrained.')
+        log_to_console(f'Wrote the backbone to {path}. Fine-tune it with --pretrained.')

@@ -7,7 +7,7 @@ from mmengine.config import Config
 from mmengine.model import BaseModel, revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
-from ..errors import blame
+from ..errors import reraise_as_user_error
 from ..tasks import task_for
 
 
@@ -18,7 +18,7 @@ def in_scope(cfg: Config) -> AbstractContextManager[None]:
 
 def build_model(cfg: Config) -> BaseModel:
     """Build the config's model with random weights, in evaluation mode on the CPU."""
-    with in_scope(cfg), blame(f'{cfg.filename}: model'):
+    with in_scope(cfg), reraise_as_user_error(f'{cfg.filename}: model'):
         model_cfg = copy.deepcopy(cfg.model)
         if cfg.get('data_preprocessor'):
             model_cfg.setdefault('data_preprocessor', cfg.data_preprocessor)

@@ -3,11 +3,11 @@
 from mmengine.dist import is_main_process
 from mmengine.runner import Runner
 
+from ..config.loading import has_remote_data
 from ..data.checks.audit import Audit
 from ..data.checks.findings import Level
 from ..errors import UserError
 from ..tasks import TASKS
-from .config import has_remote_data
 from .distributed import broadcast_from_main
 
 _FILES_TO_OPEN = 500  # of each dataset

@@ -10,13 +10,13 @@ from mmengine.optim import AmpOptimWrapper
 from mmengine.runner import Runner
 from torch import Tensor
 
-from ..log import say
+from ..log import log_to_console
 from ..models import PLGViT
-from ..models.graphs import graph_design
-from ..ops import earning, paths
+from ..models.cuda_graphs import graph_design
+from ..ops import dispatch, selftest
 from .distributed import reduce_over_ranks
 
-_REFUSED_ELSEWHERE = earning.Verdict(False, 'another rank cannot use them')
+_REFUSED_ELSEWHERE = selftest.Verdict(False, 'another rank cannot use them')
 
 
 def choose_kernels(runner: Runner) -> None:
@@ -42,11 +42,13 @@ def choose_kernels(runner: Runner) -> None:
 def _choose_for(backbone: PLGViT, image: Tensor, dtype: torch.dtype) -> None:
     """Decide on the Triton kernels and on CUDA graphs for one backbone in one precision."""
     if backbone.impl == 'auto':
-        fused, reason = _agreed_verdict(image.device, asdict(backbone.design), dtype, paths.obstacle(image))
-        say(f'Kernels in {earning.dtype_name(dtype)}: {"on" if fused else "off"}, since {reason}.')
+        fused, reason = _agreed_verdict(
+            image.device, asdict(backbone.design), dtype, dispatch.triton_unsupported_reason(image)
+        )
+        log_to_console(f'Kernels in {selftest.dtype_name(dtype)}: {"on" if fused else "off"}, since {reason}.')
         path = 'fused' if fused else 'lean'
     else:
-        ops, _ = paths.choose(backbone.impl, image)
+        ops, _ = dispatch.choose(backbone.impl, image)
         path = ops.name
     if backbone._graphs is not None:
         _agreed_verdict(image.device, graph_design(backbone.design, path), dtype)
@@ -54,17 +56,17 @@ def _choose_for(backbone: PLGViT, image: Tensor, dtype: torch.dtype) -> None:
 
 def _agreed_verdict(
     device: torch.device, design: Mapping[str, Any], dtype: torch.dtype, obstacle: str | None = None
-) -> earning.Verdict:
+) -> selftest.Verdict:
     """Return a verdict that is yes only if it is yes on every rank.
 
     The first rank asks alone, and the others ask only after its yes. So a trial that fails, which is not cached,
     is not repeated by each rank in turn.
     """
 
-    def ask() -> earning.Verdict:
+    def ask() -> selftest.Verdict:
         if obstacle:
-            return earning.Verdict(False, obstacle)
-        return earning.verdict(device, design, dtype)
+            return selftest.Verdict(False, obstacle)
+        return selftest.verdict(device, design, dtype)
 
     verdict = _REFUSED_ELSEWHERE
     if is_main_process():
@@ -77,5 +79,5 @@ def _agreed_verdict(
     if verdict.fused and not all_ranks_agree:
         verdict = _REFUSED_ELSEWHERE
     if verdict is _REFUSED_ELSEWHERE:
-        earning.overrule(device, design, dtype, verdict.reason)
+        selftest.disable(device, design, dtype, verdict.reason)
     return verdict

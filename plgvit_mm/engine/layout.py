@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from mmengine.config import Config, ConfigDict
 
+from ..config.loading import datasets_of, evaluators_of, has_remote_data
 from ..data.formats import AGARDataset, BDD100KDetDataset
 from ..errors import UserError
-from .config import datasets_of, evaluators_of, has_remote_data
 
 # These datasets find their files by themselves, so their configs do not name them.
 _EXPECTED_PATHS_BY_TYPE = {

@@ -11,12 +11,12 @@ from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.model import BaseTTAModel
 
-from ..analysis.paper import paper_rows
 from ..checkpoints.files import FORMAT, Checkpoint
 from ..checkpoints.metadata import TrainingRun
+from ..config.recipe import experiment_of
+from ..evaluation.paper import paper_rows
 from ..evaluation.results_file import RESULTS
-from ..log import say
-from .recipe import experiment_of
+from ..log import log_to_console
 
 if TYPE_CHECKING:
     from .runner import PLGViTRunner
@@ -38,16 +38,16 @@ class RecordHook(Hook):
         )
         runner.training_run = run
 
-        say(f'Batch: {runner.plan}.')
+        log_to_console(f'Batch: {runner.plan}.')
         if run.start_weights:
-            say(f'Starting weights: {run.start_weights}.')
+            log_to_console(f'Starting weights: {run.start_weights}.')
         elif _paper_starts_from_imagenet(run.experiment):
             runner.logger.warning(
                 "Training FROM SCRATCH: this run will not reach the paper's figure, which starts from ImageNet "
                 'weights. None are published. Give your own with --pretrained FILE.'
             )
         else:
-            say('Training from scratch.')
+            log_to_console('Training from scratch.')
         if runner.iter >= runner.max_iters:
             runner.logger.warning('This run has already finished. Raise train_cfg.max_epochs or max_iters to go on.')
 

@@ -8,7 +8,7 @@ from mmengine.runner import EpochBasedTrainLoop
 
 from ..checkpoints.metadata import CheckpointMetadata
 from ..errors import UserError
-from ..log import say
+from ..log import log_to_console
 from .lr_schedule import fast_forward_schedulers, lr_curve
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Resumption:
     def log(self, source: str) -> None:
         """Say where the run continues, and warn of each change."""
         runner = self.runner
-        say(f'Resuming at step {runner.iter:,}, from {source}.')
+        log_to_console(f'Resuming at step {runner.iter:,}, from {source}.')
         old_batch = self.old_recipe['batch']
         new_batch = self.new_recipe['batch']
         if old_batch != new_batch:

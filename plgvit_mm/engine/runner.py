@@ -23,14 +23,15 @@ from ..checkpoints import fitting
 from ..checkpoints.files import Checkpoint
 from ..checkpoints.metadata import CheckpointMetadata, TrainingRun, read_metadata
 from ..checkpoints.saving import restore_histories, saving_safely
-from ..compat.scoped import workarounds
-from ..errors import ResumableError, blame
-from ..log import say
+from ..config.loading import pretrained_cfg
+from ..config.recipe import recipe_of
+from ..errors import ResumableError, reraise_as_user_error
+from ..log import log_to_console
 from ..models import PLGViT, TimmFeatureExtractor
 from ..optim.param_groups import adapt_layer_decay
+from ..patches.applying import patches_for_run
 from . import cpu_distributed, work_folder
 from .batch import BatchPlan, check_pooled_batch_norm, plan_batch, step_in_micro_batches
-from .config import pretrained_cfg
 from .cpu_amp import CpuAmpOptimWrapper
 from .data_checks import check_data
 from .device import check_gpu, describe, running_on
@@ -40,8 +41,7 @@ from .hooks.time_budget import TimeBudgetHook, build_time_budget
 from .kernels import choose_kernels
 from .layout import check_layout
 from .loops import batches_done_in_epoch, with_resuming_loop
-from .recipe import recipe_of
-from .rehearsal import largest_pass
+from .memory_probe import fit_micro_batch
 from .resuming import Resumption
 from .start import Mode, StartState, checkpoint_to_resume, start_new_run, start_resumed_run
 from .stopping import SaveOnTermHook, save_interrupted
@@ -108,7 +108,7 @@ class PLGViTRunner(Runner):
             except ResumableError:
                 if self.iter and is_main_process():
                     path = save_interrupted(self, self.iter)
-                    say(f'Saved step {self.iter} to {path}. Continue with --resume.')
+                    log_to_console(f'Saved step {self.iter} to {path}. Continue with --resume.')
                 raise
 
     def test(self) -> dict[str, float]:
@@ -128,9 +128,9 @@ class PLGViTRunner(Runner):
     @contextmanager
     def _running(self, class_order_from_config: bool = True) -> Iterator[None]:
         """Choose the device and apply our patches to upstream, for the length of a training or a test."""
-        with running_on(None), workarounds(self.cfg.get('default_scope'), class_order_from_config):
+        with running_on(None), patches_for_run(self.cfg.get('default_scope'), class_order_from_config):
             device = next(self.model.parameters(), torch.empty(0)).device
-            say(f'Device: {describe(device)}. The whole log is in {self.log_dir}.')
+            log_to_console(f'Device: {describe(device)}. The whole log is in {self.log_dir}.')
             yield
 
     def _checkpoint_to_resume(self) -> str | None:
@@ -143,7 +143,7 @@ class PLGViTRunner(Runner):
         if self.cfg.get('restart') and not self._resume:
             subfolder = work_folder.move_run_aside(self.work_dir, self.log_dir, self._config_copy_path())
             if subfolder:
-                say(f'The earlier run was moved to {subfolder}.')
+                log_to_console(f'The earlier run was moved to {subfolder}.')
         source = self._checkpoint_to_resume()
         work_folder.check_unused(self.work_dir, source)
         if source is None:
@@ -170,7 +170,7 @@ class PLGViTRunner(Runner):
         with self.stop_hook.exiting_at_once():
             choose_kernels(self)  # before the probe fills the GPU's memory
         if get_device() == 'cuda' and self.cfg.get('largest_input') and self.cfg.get('total_batch_size'):
-            self.plan = largest_pass(self, self.cfg.largest_input)
+            self.plan = fit_micro_batch(self, self.cfg.largest_input)
             self._check_micro_batches()
         if self.plan.images_per_rank > self.plan.max_micro_batch:
             self.model.train_step = partial(step_in_micro_batches, self.model.train_step, self.plan)
@@ -220,7 +220,7 @@ class PLGViTRunner(Runner):
         if self.start.mode is Mode.NEW_RUN:
             fitting.check_backbone(model, checkpoint['state_dict'], filename)
             dataset_meta = getattr(self.train_dataloader.dataset, 'metainfo', {})
-            say(fitting.fit_for_fine_tuning(model, checkpoint, dataset_meta.get('classes'), filename))
+            log_to_console(fitting.fit_for_fine_tuning(model, checkpoint, dataset_meta.get('classes'), filename))
         else:
             fitting.check_whole(model, checkpoint['state_dict'], filename)
             dataset_meta = self.visualizer.dataset_meta or {}
@@ -247,7 +247,7 @@ class PLGViTRunner(Runner):
         resumption.check_added_steps()
         if resumption.changes:
             resume_param_scheduler = False
-        with resumption.following_config(), blame(f'{filename}: cannot resume with this config'):
+        with resumption.following_config(), reraise_as_user_error(f'{filename}: cannot resume with this config'):
             super().resume(filename, resume_optimizer, resume_param_scheduler, **kwargs)
         resumption.log(filename)
 
@@ -284,7 +284,7 @@ class PLGViTRunner(Runner):
 
     def _blame(self, key: str) -> AbstractContextManager[None]:
         """Report an error within this context as a mistake in that key of the config."""
-        return blame(f'{self.cfg.filename or "config"}: {key}')
+        return reraise_as_user_error(f'{self.cfg.filename or "config"}: {key}')
 
     def setup_env(self, env_cfg: Settings) -> None:
         """Check the GPU and the launcher. Ranks on the CPU join with Gloo, which MMEngine cannot do."""
@@ -379,7 +379,7 @@ class PLGViTRunner(Runner):
         for wrapper in wrappers:
             for group in wrapper.param_groups:
                 group['lr'] *= ratio
-        say(f'The learning rate is scaled by {ratio:g}, for a batch of {self.plan.total}.')
+        log_to_console(f'The learning rate is scaled by {ratio:g}, for a batch of {self.plan.total}.')
 
     def _maybe_compile(self, target: str) -> None:
         """Compile the backbone alone. Heads branch on their data, and MMEngine would trace the optimiser's step too."""
@@ -393,4 +393,4 @@ class PLGViTRunner(Runner):
         options = {} if setting is True else dict(setting)
         options.pop('target', None)
         backbone.forward = torch.compile(backbone.forward, **options)
-        say('The backbone is compiled in the first steps, which can take minutes.')
+        log_to_console('The backbone is compiled in the first steps, which can take minutes.')

@@ -10,7 +10,7 @@ from mmengine.registry import RUNNERS, DefaultScope
 from mmengine.runner import Runner
 from mmengine.visualization import Visualizer
 
-from ..errors import UserError, blame
+from ..errors import UserError, reraise_as_user_error
 from .batch import plan_batch
 from .device import running_on
 from .layout import check_layout
@@ -32,7 +32,7 @@ def _forget_earlier_runs() -> None:
 def build_runner(cfg: Config) -> Runner:
     """Build our Runner, or the one that the config names in ``runner_type``."""
     _forget_earlier_runs()
-    with blame(cfg.filename):
+    with reraise_as_user_error(cfg.filename):
         if cfg.get('runner_type', 'PLGViTRunner') == 'PLGViTRunner':
             runner = PLGViTRunner.from_cfg(cfg)
         else:

@@ -10,9 +10,9 @@ from ..checkpoints.files import Checkpoint
 from ..checkpoints.fitting import read_model_checkpoint
 from ..checkpoints.metadata import read_metadata
 from ..checkpoints.saving import latest_checkpoint
+from ..config.loading import pretrained_cfg
 from ..errors import UserError
 from ..shipped import is_shipped_weights
-from .config import pretrained_cfg
 
 
 class Mode(Enum):

@@ -12,7 +12,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..checkpoints.saving import set_latest_checkpoint
-from ..log import say
+from ..log import log_to_console
 from .distributed import reduce_over_ranks
 
 FILENAME = 'interrupted.pth'
@@ -86,6 +86,6 @@ class SaveOnTermHook(Hook):
         if not number:
             return
         path = save_interrupted(runner, steps)
-        say(f'{signal.Signals(number).name}: saved step {steps} to {path}. Continue with --resume.')
+        log_to_console(f'{signal.Signals(number).name}: saved step {steps} to {path}. Continue with --resume.')
         barrier()
         _exit_for(number)

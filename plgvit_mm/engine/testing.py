@@ -4,9 +4,9 @@ from pathlib import Path
 
 from mmengine.config import Config, ConfigDict
 
+from ..config.loading import datasets_of, evaluators_of
 from ..errors import UserError
 from ..tasks import task_for
-from .config import datasets_of, evaluators_of
 
 _TRAINING_KEYS = (
     'train_dataloader',

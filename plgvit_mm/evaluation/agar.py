@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mmengine.registry import METRICS
 
-from .coco import Scored, evaluate_coco
+from .coco import ImageDetections, evaluate_coco
 from .instances import DetectionMetric
 
 
@@ -30,7 +30,7 @@ class AGARMetric(DetectionMetric):
         self.limits = limits
         self.count_threshold = count_threshold
 
-    def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
+    def compute_metrics(self, results: list[ImageDetections]) -> dict[str, float]:
         """Return the AP metrics at each limit and the two count errors, and log the AP of each class."""
         metrics = {}
         for limit in self.limits:

@@ -12,11 +12,11 @@ from mmengine.registry import METRICS
 from ..data.formats.bdd100k import CLASSES, HEIGHT, WIDTH, read_frames
 from ..errors import UserError, abridged
 from ..files import write_text
-from .coco import CocoTables, Scored, evaluate_coco
+from .coco import CocoTables, ImageDetections, evaluate_coco
 from .instances import DetectionMetric
 
 
-def write_submission(path: str | Path, images: Sequence[Scored], classes: Sequence[str]) -> None:
+def write_submission(path: str | Path, images: Sequence[ImageDetections], classes: Sequence[str]) -> None:
     """Write the detections of some images to a JSON file in BDD100K's format."""
     frames = []
     label_id = 0
@@ -31,7 +31,7 @@ def write_submission(path: str | Path, images: Sequence[Scored], classes: Sequen
     write_text(path, json.dumps(frames))
 
 
-def read_submission(labels: str | Path, predictions: str | Path) -> list[Scored]:
+def read_submission(labels: str | Path, predictions: str | Path) -> list[ImageDetections]:
     """Read a label file and a file of predictions, and return both for each labelled frame.
 
     A frame that is missing from the predictions has no detections.
@@ -48,7 +48,7 @@ def read_submission(labels: str | Path, predictions: str | Path) -> list[Scored]
         if any('score' not in detection for detection in detections):
             raise UserError(f'{predictions}: frame {name}: a box has no score.')
         detections = sorted(detections, key=lambda detection: -detection['score'])
-        image = Scored(
+        image = ImageDetections(
             path=name,
             size=(HEIGHT, WIDTH),
             truth=true_frames[name],
@@ -84,7 +84,7 @@ class BDD100KMetric(DetectionMetric):
         super().__init__(**kwargs)
         self.submission = submission
 
-    def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
+    def compute_metrics(self, results: list[ImageDetections]) -> dict[str, float]:
         """Write the submission if one is wanted, and return the metrics. A split with no labels has no metrics."""
         if self.submission:
             write_submission(self.submission, results, self.classes)

@@ -8,15 +8,15 @@ import numpy as np
 
 from ..data.images import read_image
 from ..pictures import Canvas
-from .coco import IOU_50, CocoTables, Scored, evaluate_coco
-from .matching import DEFAULT_THRESHOLD, IGNORED, KINDS, RIGHT, WRONG_CLASS, Matches, match
+from .coco import IOU_50, CocoTables, ImageDetections, evaluate_coco
+from .matching import DEFAULT_THRESHOLD, IGNORED, KINDS, RIGHT, WRONG_CLASS, Matches, match_detections
 from .report import WORST_IMAGES, Curve, Report, Row, WorstImage, class_rows, ratio
 
 _ERROR_KINDS = (*KINDS[IGNORED + 1 :], 'missed')
 _PICTURE_SIDES = (540, 1080)  # the range of a picture's long side
 
 
-def box_report(images: Sequence[Scored], meta: Mapping[str, Any]) -> Report:
+def box_report(images: Sequence[ImageDetections], meta: Mapping[str, Any]) -> Report:
     """Build the report of a detector's boxes.
 
     Args:
@@ -37,7 +37,7 @@ def box_report(images: Sequence[Scored], meta: Mapping[str, Any]) -> Report:
     counts: list[Row] = []
     count_errors = []
     for image in images:
-        matches = match(image, threshold)
+        matches = match_detections(image, threshold)
         _add_to_confusion(confusion, matches, image.labels)
         errors = _count_errors(matches)
         total_errors.update(errors)
@@ -139,7 +139,7 @@ def _curve(tables: CocoTables, label: int) -> Curve:
     return Curve(recall=recall.tolist(), precision=precision.tolist())
 
 
-def _draw_truth_and_prediction(image: Scored, meta: Mapping[str, Any], threshold: float) -> list[np.ndarray]:
+def _draw_truth_and_prediction(image: ImageDetections, meta: Mapping[str, Any], threshold: float) -> list[np.ndarray]:
     """Draw the ground truth on one copy of an image, and the detections on another."""
     photo = read_image(image.path, meta.get('value_range'))
 

@@ -15,7 +15,7 @@ _PICTURE_SIDE = 540
 
 
 @dataclass(frozen=True)
-class Compared:
+class ImageConfusion:
     """The true and the predicted classes of one image.
 
     Attributes:
@@ -31,7 +31,7 @@ class Compared:
     maps: Sequence[np.ndarray] = ()
 
     @classmethod
-    def of_maps(cls, path: str, truth: np.ndarray, prediction: np.ndarray, class_count: int) -> 'Compared':
+    def of_maps(cls, path: str, truth: np.ndarray, prediction: np.ndarray, class_count: int) -> 'ImageConfusion':
         """Compare two label maps. Pixels whose true label is not a class are ignored."""
         is_labelled = truth < class_count
         # One number stands for each pair of labels, so that bincount can count the pairs.
@@ -76,7 +76,7 @@ class Compared:
         return pictures
 
 
-def _confusion_report(images: Sequence[Compared], meta: Mapping[str, Any], unit: str) -> Report:
+def _confusion_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any], unit: str) -> Report:
     """Build the part of the report that both tasks share. ``unit`` is ``'images'`` or ``'pixels'``."""
     names = meta['classes']
     true_labels, predicted_labels, pair_counts = np.concatenate([image.pairs for image in images]).T
@@ -108,12 +108,12 @@ def _confusion_report(images: Sequence[Compared], meta: Mapping[str, Any], unit:
     )
 
 
-def pixel_report(images: Sequence[Compared], meta: Mapping[str, Any]) -> Report:
+def pixel_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Report:
     """Build the report of a segmenter. ``meta`` has the ``classes``, and may have the images' ``value_range``."""
     return _confusion_report(images, meta, 'pixels')
 
 
-def image_report(images: Sequence[Compared], meta: Mapping[str, Any]) -> Report:
+def image_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Report:
     """Build the report of a classifier. ``meta`` has the ``classes``, and may have the images' ``value_range``.
 
     A class's precision-recall curve has a point for each image that was given that class, from the highest score down.

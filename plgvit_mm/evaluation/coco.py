@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.outlines import Runs, area
+from ..data.object_masks import RLE, area
 
 if TYPE_CHECKING:
     from pycocotools.coco import COCO
@@ -29,7 +29,7 @@ _NO_LABELS = -1.0  # the value of an entry that no object counts towards
 
 
 @dataclass(frozen=True)
-class Scored:
+class ImageDetections:
     """The ground truth and the detections of one image. The detections are sorted by score, the highest first.
 
     Attributes:
@@ -49,10 +49,10 @@ class Scored:
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
-    masks: list[Runs] | None = None
+    masks: list[RLE] | None = None
     number: int | str | None = None
 
-    def top(self, count: int) -> 'Scored':
+    def top(self, count: int) -> 'ImageDetections':
         """Return a copy that has only the ``count`` detections with the highest scores."""
         return replace(
             self,
@@ -134,7 +134,7 @@ def _truth_annotation(image_id: int, instance: Mapping[str, Any]) -> Annotation:
     return annotation
 
 
-def _detection_annotation(image_id: int, image: Scored, index: int, with_mask: bool) -> Annotation:
+def _detection_annotation(image_id: int, image: ImageDetections, index: int, with_mask: bool) -> Annotation:
     """Convert one detection of an image."""
     annotation = _box_annotation(image_id, image.boxes[index], image.labels[index])
     annotation['score'] = float(image.scores[index])
@@ -144,7 +144,9 @@ def _detection_annotation(image_id: int, image: Scored, index: int, with_mask: b
     return annotation
 
 
-def _build_coco(images: Sequence[Scored], image_ids: set[int], label: int, annotations: list[Annotation]) -> 'COCO':
+def _build_coco(
+    images: Sequence[ImageDetections], image_ids: set[int], label: int, annotations: list[Annotation]
+) -> 'COCO':
     """Build pycocotools' index of one class's annotations. An image's id is its index in ``images``."""
     from pycocotools.coco import COCO
 
@@ -161,7 +163,7 @@ def _build_coco(images: Sequence[Scored], image_ids: set[int], label: int, annot
 
 
 def evaluate_coco(
-    images: Sequence[Scored], class_count: int, max_dets: int = 100, iou_type: str = 'bbox'
+    images: Sequence[ImageDetections], class_count: int, max_dets: int = 100, iou_type: str = 'bbox'
 ) -> CocoTables:
     """Compare detections with the ground truth, as COCO's evaluation does.
 
@@ -210,7 +212,7 @@ def evaluate_coco(
     return CocoTables(precision, recall, max_dets)
 
 
-def coco_results(images: Sequence[Scored], category_ids: Sequence[int | str]) -> list[Annotation]:
+def coco_results(images: Sequence[ImageDetections], category_ids: Sequence[int | str]) -> list[Annotation]:
     """Return the detections as the entries of a COCO results file.
 
     Args:

@@ -7,9 +7,9 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmengine.registry import METRICS
 
-from ..data.outlines import encode
+from ..data.object_masks import encode
 from ..errors import UserError
-from .coco import Scored, evaluate_coco
+from .coco import ImageDetections, evaluate_coco
 
 # The name that MMDetection's CocoMetric has for each of COCO's metrics.
 MMDET_NAMES = {'AP': 'mAP', 'AP50': 'mAP_50', 'AP75': 'mAP_75', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
@@ -29,7 +29,7 @@ class DetectionMetric(BaseMetric):
         for sample in data_samples:
             self.results.append(self._collect(sample))
 
-    def _collect(self, sample: Mapping[str, Any]) -> Scored:
+    def _collect(self, sample: Mapping[str, Any]) -> ImageDetections:
         """Take the ground truth and the detections out of one data sample."""
         if 'instances' not in sample:
             raise UserError(f"{type(self).__name__} needs 'instances' among the meta_keys of PackDetInputs.")
@@ -44,7 +44,7 @@ class DetectionMetric(BaseMetric):
             if not isinstance(encoded, list):  # Masks from tiled inference are already a list of encodings.
                 encoded = encode(encoded.cpu().numpy())
             masks = [encoded[index] for index in order.tolist()]
-        return Scored(
+        return ImageDetections(
             path=sample['img_path'],
             size=tuple(sample['ori_shape']),
             truth=sample['instances'],
@@ -86,7 +86,7 @@ class InstanceMetric(DetectionMetric):
         self.with_masks = 'segm' in self.iou_types
         self.max_dets = max_dets
 
-    def compute_metrics(self, results: list[Scored]) -> dict[str, float]:
+    def compute_metrics(self, results: list[ImageDetections]) -> dict[str, float]:
         """Return the AP metrics, from 0 to 1, and log the AP of each class."""
         metrics = {}
         for iou_type in self.iou_types:

@@ -8,7 +8,7 @@ import numpy as np
 from pycocotools import mask as mask_utils
 
 if TYPE_CHECKING:
-    from .coco import Scored
+    from .coco import ImageDetections
 
 # What a detection can be. The constants are indices into KINDS, and every kind after IGNORED is an error.
 KINDS = ('right', 'ignored', 'duplicate', 'wrong class', 'poor box', 'background')
@@ -20,7 +20,7 @@ _MATCH_IOU = 0.5
 _POOR_BOX_IOU = 0.1
 
 
-def overlaps(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
+def box_iou(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
     """Compute the IoU of every pair of boxes.
 
     Args:
@@ -80,7 +80,7 @@ def _kind_of_error(ious: np.ndarray, same_class: np.ndarray) -> tuple[int, int]:
     return BACKGROUND, NO_OBJECT
 
 
-def match(image: 'Scored', threshold: float = 0.0) -> Matches:
+def match_detections(image: 'ImageDetections', threshold: float = 0.0) -> Matches:
     """Match the detections of an image to its objects, as pycocotools does at an IoU of 0.5.
 
     From the highest score down, each detection takes the unmatched object of its class that it overlaps most. A
@@ -103,7 +103,7 @@ def match(image: 'Scored', threshold: float = 0.0) -> Matches:
     for index in range(detection_count):
         box = image.boxes[index : index + 1]
         label = image.labels[index]
-        ious = overlaps(box, object_boxes)[0]
+        ious = box_iou(box, object_boxes)[0]
         same_class = object_labels == label
 
         object_index = _best_object(ious, same_class & is_unmatched, _MATCH_IOU)
@@ -113,19 +113,19 @@ def match(image: 'Scored', threshold: float = 0.0) -> Matches:
             is_unmatched[object_index] = False
             continue
         crowd_boxes = true_boxes[is_crowd & (true_labels == label)]
-        if len(crowd_boxes) and overlaps(box, crowd_boxes, of_first=True).max() >= _MATCH_IOU:
+        if len(crowd_boxes) and box_iou(box, crowd_boxes, of_first=True).max() >= _MATCH_IOU:
             kinds[index] = IGNORED
         else:
             kinds[index], object_indices[index] = _kind_of_error(ious, same_class)
     return Matches(kinds, object_indices, object_labels)
 
 
-def best_threshold(images: Sequence['Scored']) -> float | None:
+def best_threshold(images: Sequence['ImageDetections']) -> float | None:
     """Return the score threshold with the highest F1, or ``None`` if no detection is right.
 
     The threshold lies midway between the lowest score that it keeps and the highest score that it drops.
     """
-    all_matches = [match(image) for image in images]
+    all_matches = [match_detections(image) for image in images]
     object_count = sum(len(matches.object_labels) for matches in all_matches)
     kinds = np.concatenate([matches.kinds for matches in all_matches])
     scores = np.concatenate([image.scores for image in images])

@@ -13,7 +13,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from ..log import say
+from ..log import log_to_console
 from .graphs import BackboneGraph, DynamicAxes, Graph
 from .verification import synthetic_image
 
@@ -139,9 +139,13 @@ def to_onnx(graph: Graph, shape: tuple[int, int] | None, tracer: bool) -> onnx.M
         # The warnings are about values that may have been frozen. The check at other sizes settles that.
         warnings.simplefilter('ignore')
         if has_current_exporter and not tracer:
-            say("Exporting with PyTorch's current exporter, which takes a minute or more. --tracer takes seconds.")
+            log_to_console(
+                "Exporting with PyTorch's current exporter, which takes a minute or more. --tracer takes seconds."
+            )
             try:
                 return _with_current_exporter(graph, example, axes)
             except torch.onnx.OnnxExporterError as error:
-                say(f'The current exporter cannot convert this model ({type(error).__name__}), so the tracer is used.')
+                log_to_console(
+                    f'The current exporter cannot convert this model ({type(error).__name__}), so the tracer is used.'
+                )
         return _with_tracer(graph, example, axes)

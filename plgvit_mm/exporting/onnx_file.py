@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import onnx
 
-from ..errors import UserError, blame
-from ..files import replacing
+from ..errors import UserError, reraise_as_user_error
+from ..files import atomic_write
 from ..inference.backends.pytorch import PyTorchBackend
 from .conversion import to_onnx
 from .detector_graph import DetectorGraph
@@ -87,7 +87,7 @@ def _images_to_check(backend: PyTorchBackend, options: OnnxOptions) -> list[np.n
 def export_onnx(backend: PyTorchBackend, out: Path, options: OnnxOptions) -> list[str]:
     """Write the model to ``out``, but only if it passes every check. Return the lines to show to the user."""
     graph = _build_graph(backend, options)
-    with blame(f'{backend.cfg.filename}: cannot export this model', RuntimeError):
+    with reraise_as_user_error(f'{backend.cfg.filename}: cannot export this model', RuntimeError):
         onnx_model = to_onnx(graph, options.shape, options.tracer)
     metadata = _backbone_metadata(backend) if options.backbone_only else _whole_model_metadata(backend)
     onnx.helper.set_model_props(onnx_model, {key: json.dumps(value) for key, value in metadata.items()})
@@ -96,7 +96,7 @@ def export_onnx(backend: PyTorchBackend, out: Path, options: OnnxOptions) -> lis
     images = _images_to_check(backend, options)
     lines = []
     try:
-        with blame('ONNX Runtime'):
+        with reraise_as_user_error('ONNX Runtime'):
             verifier = Verifier(content, graph, backend)
             for image in images:
                 height, width = image.shape[:2]
@@ -107,7 +107,7 @@ def export_onnx(backend: PyTorchBackend, out: Path, options: OnnxOptions) -> lis
             message += ' Try --shape H W: more models can be exported at a fixed size.'
         raise UserError(message) from error
 
-    with replacing(out) as stream:
+    with atomic_write(out) as stream:
         stream.write(content)
     input_name, *output_names = graph.axes
     lines.append(f'Input: {input_name}. Outputs: {", ".join(output_names)}.')

@@ -10,17 +10,17 @@ import numpy as np
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
-from ..analysis.tables import format_table
+from ..config.loading import datasets_of
 from ..data.images import square
 from ..engine import running, testing
-from ..engine.config import datasets_of
 from ..engine.layout import check_layout
-from ..errors import UserError, blame
-from ..files import replacing
+from ..errors import UserError, reraise_as_user_error
+from ..files import atomic_write
 from ..inference.backends.onnx_runtime import OnnxBackend
 from ..inference.backends.pytorch import PyTorchBackend
 from ..inference.model import Model
 from ..inference.scoring import use_exported_model
+from ..tables import format_table
 from ..tasks import task_for
 from .onnx_file import OnnxOptions, export_onnx
 from .quantisation import to_float16, to_int8
@@ -31,7 +31,7 @@ _TIMED_IMAGES = 12
 
 def _training_image_paths(backend: PyTorchBackend) -> list[str]:
     cfg = backend.cfg
-    with backend.scope(), blame(f'{cfg.filename}: train_dataloader'):
+    with backend.scope(), reraise_as_user_error(f'{cfg.filename}: train_dataloader'):
         datasets = [DATASETS.build(dict(settings, pipeline=[])) for settings in datasets_of(cfg, 'train')]
     paths = []
     for dataset in datasets:
@@ -124,12 +124,12 @@ def export_reduced(backend: PyTorchBackend, out: Path, precision: str, options: 
         reduced_file = Path(folder, f'{precision}.onnx')
         lines = export_onnx(backend, full_file, options)
         model_inputs = _calibration_inputs(_training_image_paths(backend), OnnxBackend(full_file))
-        with blame(f'{out}: cannot convert to {precision}'):
+        with reraise_as_user_error(f'{out}: cannot convert to {precision}'):
             if precision == 'int8':
                 to_int8(full_file, reduced_file, model_inputs)
             else:
                 to_float16(full_file, reduced_file)
         table = _comparison_table(cfg, {'fp32': full_file, precision: reduced_file}, model_inputs)
-        with replacing(out) as stream:
+        with atomic_write(out) as stream:
             stream.write(reduced_file.read_bytes())
     return [*lines, '', *table.splitlines()]

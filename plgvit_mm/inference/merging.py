@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.outlines import Patch
-from ..evaluation.matching import overlaps
+from ..data.object_masks import CroppedMask
+from ..evaluation.matching import box_iou
 from ..tasks.detection import Detections
 
 SAME_OBJECT_IOU = 0.55  # Two boxes of one class from different views are one object if their IoU is above this.
@@ -24,7 +24,7 @@ class Candidate:
     box: np.ndarray
     score: float
     label: int
-    mask: Patch | None
+    mask: CroppedMask | None
     view: int
     is_cut: bool = False
 
@@ -55,7 +55,7 @@ class CandidateArrays:
 def candidates_of(detections: Detections, view: int) -> Iterator[Candidate]:
     """Yield each detection of one view, in that view's pixels."""
     for index, box in enumerate(detections.boxes):
-        mask = Patch.decode(detections.runs[index]) if detections.runs else None
+        mask = CroppedMask.decode(detections.runs[index]) if detections.runs else None
         score = float(np.nan_to_num(detections.scores[index], nan=1))  # a panoptic segment has no score
         yield Candidate(box, score, detections.labels[index], mask, view)
 
@@ -106,7 +106,7 @@ def group_duplicates(candidates: Sequence[Candidate]) -> Iterator[list[Candidate
         nearby = np.sort(nearby[is_free[nearby] & is_inside])  # by score again
         duplicates = nearby[(arrays.views[nearby] != best.view) & (arrays.labels[nearby] == best.label)]
         if len(duplicates):
-            ious = overlaps(best.box[None], arrays.boxes[duplicates])[0]
+            ious = box_iou(best.box[None], arrays.boxes[duplicates])[0]
             duplicates = duplicates[ious > SAME_OBJECT_IOU]
 
         members = [index, *arrays.first_of_each_view(duplicates)]

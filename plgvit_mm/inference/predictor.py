@@ -7,8 +7,8 @@ from mmengine.config import Config
 from torch import nn
 
 from ..checkpoints import fitting
+from ..config.loading import datasets_of
 from ..engine.building import build_model
-from ..engine.config import datasets_of
 from ..engine.device import choose_device
 from ..errors import UserError
 from .backends import is_exported

@@ -19,7 +19,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..data.images import write_image
-from ..errors import UserError, blame
+from ..errors import UserError, reraise_as_user_error
 from ..tasks.detection import Detections
 from ..tasks.result import Result
 from .backends.base import Backend
@@ -153,7 +153,7 @@ class InferenceRun:
         return records.failed
 
     def _predict(self, path: Path, images: list[np.ndarray]) -> list[Result]:
-        with blame(path):
+        with reraise_as_user_error(path):
             return self.model.predict(images, threshold=self.threshold, tile=self.tile, tta=self.tta)
 
     def _save_image(self, relative_path: str, image: np.ndarray) -> str:

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.outlines import joined
-from ..evaluation.matching import overlaps
-from ..tasks.tiling import OVERLAP
+from ..data.object_masks import joined
+from ..data.tile_grid import OVERLAP
+from ..evaluation.matching import box_iou
 from .merging import SAME_OBJECT_IOU, Candidate, CandidateArrays, group_duplicates, sorted_by_score
 
 _EDGE_MARGIN = 0.01  # as a fraction of a tile's side: a box this near to an inner edge may have been cut by it
@@ -29,7 +29,7 @@ def reaches_inner_edge(box: np.ndarray, left: int, top: int, side: int, height: 
 
 def _covers(others: CandidateArrays, candidate: Candidate) -> np.ndarray:
     """Return which of the other boxes cover most of the candidate, and have at least half of its score."""
-    covered_fractions = overlaps(candidate.box[None], others.boxes, of_first=True)[0]
+    covered_fractions = box_iou(candidate.box[None], others.boxes, of_first=True)[0]
     return (covered_fractions > _COVERED_FRACTION) & (others.scores >= candidate.score / 2)
 
 
@@ -92,7 +92,7 @@ def _drop_badly_joined(objects: list[Candidate], overview: list[Candidate]) -> l
     """Drop the pieces inside an object of the overview, but only if they failed to join into that same object."""
     arrays = CandidateArrays(objects)
     for large_object in overview:
-        ious = overlaps(large_object.box[None], arrays.boxes)[0]
+        ious = box_iou(large_object.box[None], arrays.boxes)[0]
         was_joined = ((ious > SAME_OBJECT_IOU) & (arrays.labels == large_object.label)).any()
         if was_joined:
             continue

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..data.images import square
-from ..data.outlines import Patch
+from ..data.object_masks import CroppedMask
+from ..data.tile_grid import starts
 from ..errors import UserError
 from ..tasks.detection import Detections
 from ..tasks.result import Result
 from ..tasks.segmentation import Segmentation
 from ..tasks.task import Task
-from ..tasks.tiling import starts
 from .merging import Candidate, candidates_of, to_detections
 from .stitching import reaches_inner_edge, stitch
 
@@ -42,7 +42,7 @@ def _shift(candidate: Candidate, left: int, top: int) -> Candidate:
     """Convert a detection from the pixels of its tile to those of the whole image."""
     mask = candidate.mask
     if mask is not None:
-        mask = Patch(mask.pixels, mask.left + left, mask.top + top)
+        mask = CroppedMask(mask.pixels, mask.left + left, mask.top + top)
     return replace(candidate, box=candidate.box + (left, top, left, top), mask=mask)
 
 

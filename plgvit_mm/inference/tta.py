@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.outlines import Patch
+from ..data.object_masks import CroppedMask
 from ..errors import UserError
 from ..tasks.detection import Detections
 from ..tasks.task import Task
@@ -34,7 +34,7 @@ def _mirror(candidate: Candidate, image_width: int) -> Candidate:
     box = np.array([image_width - x2, y1, image_width - x1, y2])
     mask = candidate.mask
     if mask is not None:
-        mask = Patch(mask.pixels[:, ::-1], image_width - mask.box[2], mask.top)
+        mask = CroppedMask(mask.pixels[:, ::-1], image_width - mask.box[2], mask.top)
     return replace(candidate, box=box, mask=mask)
 
 

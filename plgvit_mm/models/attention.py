@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.backbone import BIAS_TABLE, fit_bias_table
 from ..ops import fusion
-from ..ops.paths import PLAIN, Ops
+from ..ops.dispatch import PLAIN, Ops
 from ..ops.reference.attention import attend, merge, partition, position_bias
 from .arch import Design
 

@@ -14,18 +14,18 @@ from mmengine.model.weight_init import initialize
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ..checkpoints.backbone import load_pretrained
-from ..log import say
-from ..ops import earning, fusion, paths
+from ..checkpoints.backbone import compare, load_pretrained
+from ..log import log_to_console
+from ..ops import dispatch, fusion, selftest
 from ..ops.layers import LayerNorm
 from ..ops.tracing import is_being_traced
 from .arch import NUM_STAGES, Design, default_windows, is_count, require, resolve_arch
 from .attention import WindowAttention
 from .block import Stage
+from .cuda_graphs import Graphs
 from .downsample import ConvStem, PatchDownsample
-from .graphs import Graphs
 
-earning.set_program('plgvit_mm.analysis.speed.kernel_trial')
+selftest.set_program('plgvit_mm.analysis.speed.kernel_trial')
 
 
 @MODELS.register_module()
@@ -106,7 +106,7 @@ class PLGViT(BaseModule):
         require(frozen_stages in range(-1, 5), 'frozen_stages', frozen_stages, 'from -1 to 4')
         is_probability = isinstance(drop_path_rate, Real) and 0 <= float(drop_path_rate) < 1
         require(is_probability, 'drop_path_rate', drop_path_rate, 'at least 0 and below 1')
-        require(impl in paths.IMPLS, 'impl', impl, f'one of {paths.IMPLS}')
+        require(impl in dispatch.IMPLS, 'impl', impl, f'one of {dispatch.IMPLS}')
         require(not (cuda_graphs and with_cp), 'cuda_graphs', cuda_graphs, 'False when with_cp is set')
         self.design = design
         self._design_fields = asdict(design)  # what the trial of the GPU kernels needs
@@ -149,8 +149,12 @@ class PLGViT(BaseModule):
         for config in configs:
             if config.get('type') == 'Pretrained':
                 require(bool(config.get('checkpoint')), 'init_cfg', config, 'given a checkpoint')
-                say(load_pretrained(self, str(config['checkpoint']), config.get('prefix')))
+                log_to_console(load_pretrained(self, str(config['checkpoint']), config.get('prefix')))
         self.is_init = True
+
+    def match_weights(self, saved: Mapping[str, Tensor], source: str) -> dict[str, Tensor]:
+        """Return the saved tensors that this backbone takes. If they do not fit, raise an error naming ``source``."""
+        return compare(self, saved, source)
 
     def _frozen_modules(self) -> list[nn.Module]:
         if self.frozen_stages < 0:
@@ -183,9 +187,9 @@ class PLGViT(BaseModule):
                     return 1 + blocks_before_stage[int(stage)], num_layers
         return num_layers - 1, num_layers
 
-    def _choose_path(self, x: Tensor) -> paths.Ops:
+    def _choose_path(self, x: Tensor) -> dispatch.Ops:
         """Choose the compute path for these images, and log it when it changes."""
-        ops, reason = paths.choose(self.impl, x, self._design_fields)
+        ops, reason = dispatch.choose(self.impl, x, self._design_fields)
         if is_being_traced() or x.is_meta or ops.name == self.path:
             return ops
         self.path = ops.name
@@ -205,7 +209,7 @@ class PLGViT(BaseModule):
             return self._graphs.run(self, x, ops)
         return self._feature_maps(x, ops)
 
-    def _feature_maps(self, images: Tensor, ops: paths.Ops) -> tuple[Tensor, ...]:
+    def _feature_maps(self, images: Tensor, ops: dispatch.Ops) -> tuple[Tensor, ...]:
         """Run the stem and the stages. Inside the backbone, feature maps are channels-last."""
         x = self.stem(images.permute(0, 2, 3, 1).contiguous(), ops)
         outputs = []

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ..ops import fusion
+from ..ops.dispatch import PLAIN, Ops
 from ..ops.layers import LayerNorm
-from ..ops.paths import PLAIN, Ops
 from .arch import Design
 from .attention import PLGAttention
 from .downsample import ConvDownsample, PatchDownsample

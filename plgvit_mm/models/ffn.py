@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops import fusion
+from ..ops.dispatch import PLAIN, Ops
 from ..ops.layers import DepthwiseConv2d, LayerNorm, convolve
-from ..ops.paths import PLAIN, Ops
 
 EXPANSION = 4  # the ratio of hidden channels to input channels
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..checkpoints.backbone import backbone_weights
 from ..checkpoints.files import read_checkpoint, weights_of
 from ..errors import UserError, abridged, needs_extra
-from ..log import say
+from ..log import log_to_console
 
 TIMM_PREFIX = 'timm/'
 _STRIDES = (4, 8, 16, 32)
@@ -75,7 +75,7 @@ class TimmFeatureExtractor(BaseModule):
             saved = backbone_weights(weights_of(read_checkpoint(source), source), self.init_cfg.get('prefix'))
         matched = self.match_weights(saved, source)
         self.load_state_dict(matched, strict=False)
-        say(f'Loaded {len(matched)} backbone tensors from {source}.')
+        log_to_console(f'Loaded {len(matched)} backbone tensors from {source}.')
         self.is_init = True
 
     def match_weights(self, saved: Mapping[str, Tensor], source: str) -> dict[str, Tensor]:

@@ -12,5 +12,5 @@ native     cpu         C kernels for a CPU
 fused      triton      Triton kernels for a GPU
 ========== =========== ===========================================================
 
-:mod:`plgvit_mm.ops.paths` chooses the path, and :mod:`plgvit_mm.ops.fusion` runs the model's modules on it.
+:mod:`plgvit_mm.ops.dispatch` chooses the path, and :mod:`plgvit_mm.ops.fusion` runs the model's modules on it.
 """

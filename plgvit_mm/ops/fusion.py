@@ -10,8 +10,8 @@ from typing import Any, TypeGuard
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .dispatch import FastOps, Ops
 from .layers import DepthwiseConv2d, convolve, is_hooked, is_standard, keep_strides
-from .paths import FastOps, Ops
 from .precast import precast
 from .precision import compute_dtype
 from .tracing import is_compiling

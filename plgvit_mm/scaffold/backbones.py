@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from mmengine.config import Config
 
 from .. import zoo
-from ..engine.config import pretrained_cfg
+from ..config.loading import pretrained_cfg
 from ..errors import UserError
 from ..models.timm_backbone import TIMM_PREFIX
 from ..tasks.base import Settings

@@ -1,7 +1,7 @@
 """Writes the text of a config from the statistics of a dataset and the settings chosen for it."""
 
 from .. import zoo
-from ..data.facts import Survey
+from ..data.discovery.stats import DatasetStats
 from ..data.formats import FORMATS
 from ..shipped import PREFIX
 from ..tasks.base import Name, Plan, Settings
@@ -17,7 +17,7 @@ _NUM_WORKERS = 2
 _MAX_SERIALISED_DATASETS = 3
 
 
-def config_text(stats: Survey, plan: Plan, start: Start) -> str:
+def config_text(stats: DatasetStats, plan: Plan, start: Start) -> str:
     """Return the source of the config."""
     sections = [
         _header_section(stats, plan),
@@ -32,7 +32,7 @@ def config_text(stats: Survey, plan: Plan, start: Start) -> str:
     return '\n\n'.join(sections) + '\n'
 
 
-def _header_section(stats: Survey, plan: Plan) -> str:
+def _header_section(stats: DatasetStats, plan: Plan) -> str:
     recipe = zoo.MODELS[plan.model]
     counts = ', '.join(f'{count:,} {split}' for split, count in stats.images.items())
     comment = (
@@ -42,7 +42,7 @@ def _header_section(stats: Survey, plan: Plan) -> str:
     return section(comment, _base_=f'{PREFIX}{recipe.base_config}.py', task=recipe.task)
 
 
-def _classes_section(stats: Survey) -> str:
+def _classes_section(stats: DatasetStats) -> str:
     metainfo: Settings = dict(classes=tuple(stats.classes))
     if stats.mask_values:
         metainfo['mask_values'] = tuple(stats.mask_values)
@@ -50,7 +50,7 @@ def _classes_section(stats: Survey) -> str:
     return section(comment, data_root=str(stats.root), metainfo=metainfo)
 
 
-def _image_loader(stats: Survey, cache: bool) -> Settings:
+def _image_loader(stats: DatasetStats, cache: bool) -> Settings:
     """Return the first step of a pipeline. Ours is needed only to scale 16-bit images or to cache decoded ones."""
     arguments: Settings = {}
     if stats.value_range:
@@ -62,7 +62,7 @@ def _image_loader(stats: Survey, cache: bool) -> Settings:
     return dict(type='LoadImage', **arguments)
 
 
-def _pipelines_section(stats: Survey, plan: Plan) -> str:
+def _pipelines_section(stats: DatasetStats, plan: Plan) -> str:
     settings = task_of_model(plan.model).pipelines(stats, plan)
     settings['train_pipeline'] = [_image_loader(stats, cache=bool(plan.tile)), *settings['train_pipeline']]
     settings['test_pipeline'] = [_image_loader(stats, cache=False), *settings['test_pipeline']]
@@ -75,7 +75,7 @@ def _pipelines_section(stats: Survey, plan: Plan) -> str:
     return section(comment, **settings)
 
 
-def _dataset(stats: Survey, plan: Plan, split: str) -> Settings:
+def _dataset(stats: DatasetStats, plan: Plan, split: str) -> Settings:
     """Return the config of a split's dataset, which joins several datasets if the split has several sources."""
     common = dict(type=FORMATS[stats.format].dataset, data_root=Name('data_root'), metainfo=Name('metainfo'))
     task_arguments = task_of_model(plan.model).dataset_options(stats)
@@ -98,7 +98,7 @@ def _dataset(stats: Survey, plan: Plan, split: str) -> Settings:
     return dict(_delete_=True, **dataset)
 
 
-def _dataloaders_section(stats: Survey, plan: Plan) -> str:
+def _dataloaders_section(stats: DatasetStats, plan: Plan) -> str:
     task = task_of_model(plan.model)
     comment = (
         'batch_size is the largest number of images that go through the model at once. Lower it if you run out of '
@@ -118,7 +118,7 @@ def _dataloaders_section(stats: Survey, plan: Plan) -> str:
     return section(comment, train_dataloader=train_loader, val_dataloader=val_loader, test_dataloader=test_loader)
 
 
-def _model_section(stats: Survey, plan: Plan, start: Start) -> str:
+def _model_section(stats: DatasetStats, plan: Plan, start: Start) -> str:
     heads = task_of_model(plan.model).heads(stats, plan, zoo.SIZES[start.size].head_channels)
     settings = merged(backbone_settings(start, plan.model), heads)
     settings['test_evaluator'] = Name('val_evaluator')

@@ -3,7 +3,7 @@
 import math
 
 from .. import zoo
-from ..data.facts import Survey
+from ..data.discovery.stats import DatasetStats
 from ..errors import UserError
 from ..tasks import BY_NAME, task_for_labels
 from ..tasks.base import Plan
@@ -21,7 +21,7 @@ def task_of_model(model: str) -> Task:
     return BY_NAME[zoo.MODELS[model].task]
 
 
-def default_model(stats: Survey, task_name: str | None) -> str:
+def default_model(stats: DatasetStats, task_name: str | None) -> str:
     """Return the default model of the named task, or else of the task that suits the labels."""
     if task_name is None:
         task_name = task_for_labels(stats).name
@@ -29,7 +29,7 @@ def default_model(stats: Survey, task_name: str | None) -> str:
 
 
 def choose_plan(
-    stats: Survey,
+    stats: DatasetStats,
     model: str,
     start: Start,
     *,
@@ -103,7 +103,7 @@ def _default_batch_size(task: Task, samples: int, lightweight: bool) -> int:
     return min(batch_size, largest, _power_of_two_below(samples))
 
 
-def _steps_per_epoch(stats: Survey, task: Task, samples: int, batch_size: int) -> int:
+def _steps_per_epoch(stats: DatasetStats, task: Task, samples: int, batch_size: int) -> int:
     if not task.whole_batches:
         return math.ceil(samples / batch_size)
     if not 2 <= batch_size <= samples:

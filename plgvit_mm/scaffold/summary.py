@@ -6,9 +6,9 @@ from pathlib import Path
 from .. import zoo
 from ..checkpoints.classes import describe_matches
 from ..checkpoints.files import read_safetensors_meta
-from ..data.assigning import place_of
-from ..data.facts import Survey
+from ..data.discovery.stats import DatasetStats
 from ..data.formats import FORMATS
+from ..data.splits.assignment import dataset_location
 from ..errors import abridged
 from ..shipped import find_weights
 from ..tasks.base import Plan
@@ -17,7 +17,7 @@ from .start import Start
 _MAX_LISTED = 12  # classes or mask values
 
 
-def format_summary(config: Path, stats: Survey, plan: Plan, start: Start) -> str:
+def format_summary(config: Path, stats: DatasetStats, plan: Plan, start: Start) -> str:
     """Return the summary of a config that ``init`` has written."""
     paragraphs = [_describe_data(stats), _describe_settings(stats, plan, start)]
     notes = [f'Note: {note}' for note in (*stats.notes, *plan.notes)]
@@ -31,7 +31,7 @@ def _row(title: str, text: str) -> str:
     return f'  {title:<13}{text}'
 
 
-def _describe_data(stats: Survey) -> list[str]:
+def _describe_data(stats: DatasetStats) -> list[str]:
     lines = [f'Data in {stats.root}', _row('Format', FORMATS[stats.format].title)]
     for split in stats.splits:
         lines.append(_row(split.capitalize(), _describe_split(stats, split)))
@@ -48,7 +48,7 @@ def _describe_data(stats: Survey) -> list[str]:
     return lines
 
 
-def _describe_split(stats: Survey, split: str) -> str:
+def _describe_split(stats: DatasetStats, split: str) -> str:
     """Say how many images a split has, and where they and their labels are."""
     image_folders = []
     label_locations = []
@@ -56,7 +56,7 @@ def _describe_split(stats: Survey, split: str) -> str:
         folders = dict(arguments.get('data_prefix', {}))
         image_folders.append(folders.pop('img', '.'))
         label_folders = list(folders.values())
-        label_locations.append(label_folders[0] if label_folders else place_of(arguments))
+        label_locations.append(label_folders[0] if label_folders else dataset_location(arguments))
 
     images = f'{stats.images[split]:,} images in {_list_paths(stats.root, image_folders)}'
     if stats.format == 'folders' and label_locations == image_folders:
@@ -77,7 +77,7 @@ def _list_paths(root: Path, paths: list[str]) -> str:
     return abridged(names)
 
 
-def _describe_settings(stats: Survey, plan: Plan, start: Start) -> list[str]:
+def _describe_settings(stats: DatasetStats, plan: Plan, start: Start) -> list[str]:
     backbone = start.backbone if start.is_timm else f'PLG-ViT {start.backbone}'
     lines = [
         'Settings, and the flags that change them',

@@ -17,7 +17,7 @@ from .task import Task
 if TYPE_CHECKING:
     from mmengine.config import Config
 
-    from ..data.facts import Survey
+    from ..data.discovery.stats import DatasetStats
 
 # The table of tasks. A new task needs one entry here.
 BY_NAME: dict[str, Task] = {
@@ -82,7 +82,7 @@ def task_for(cfg: 'Config') -> Task:
     return task
 
 
-def task_for_labels(stats: 'Survey') -> Task:
+def task_for_labels(stats: 'DatasetStats') -> Task:
     """Return the task that suits the labels of a dataset best."""
     from ..data.formats import FORMATS  # which imports PyTorch
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from ..data.facts import Survey
+    from ..data.discovery.stats import DatasetStats
 
 Settings = dict[str, Any]  # a part of a config
 
@@ -80,22 +80,22 @@ class InitDefaults(ABC):
     whole_batches: ClassVar[bool] = False
 
     @abstractmethod
-    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+    def image_size(self, stats: 'DatasetStats', lightweight: bool) -> int:
         """Return the long side of the model's input. A ``lightweight`` model is one that should train on a CPU too."""
 
-    def tile_size(self, stats: 'Survey', lightweight: bool) -> int | None:
+    def tile_size(self, stats: 'DatasetStats', lightweight: bool) -> int | None:
         """Return the side of a tile if shrinking the images would lose too much detail, and otherwise ``None``."""
         return None
 
-    def notes(self, stats: 'Survey', image_size: int) -> Iterator[str]:
+    def notes(self, stats: 'DatasetStats', image_size: int) -> Iterator[str]:
         """Yield what the user should know. Raise a ``UserError`` if the labels cannot train this task."""
         return iter(())
 
     @abstractmethod
-    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
+    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
         """Return ``train_pipeline`` and ``test_pipeline``, without the loading of the image, and any related keys."""
 
-    def dataset_options(self, stats: 'Survey') -> Settings:
+    def dataset_options(self, stats: 'DatasetStats') -> Settings:
         """Return the arguments that this task adds to each dataset."""
         return {}
 
@@ -114,5 +114,5 @@ class InitDefaults(ABC):
         """
 
     @abstractmethod
-    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
+    def heads(self, stats: 'DatasetStats', plan: Plan, head_channels: int) -> Settings:
         """Return ``val_evaluator``, and the keys of ``model`` that depend on the data."""

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from mmengine.config import Config, ConfigDict
     from mmpretrain.structures import DataSample
 
-    from ..data.facts import Survey
-    from ..evaluation.class_report import Compared
+    from ..data.discovery.stats import DatasetStats
+    from ..evaluation.class_report import ImageConfusion
     from ..evaluation.report import Report
 
 _TOP_CLASSES = 5  # how many classes to_dict lists
@@ -69,12 +69,12 @@ class ClassificationDefaults(InitDefaults):
     rate = 1e-3
     batches = (16, 64)
 
-    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+    def image_size(self, stats: 'DatasetStats', lightweight: bool) -> int:
         short_side = stats.size[0]
         smallest = 96 if lightweight else 64
         return min(max(short_side, smallest), 224)
 
-    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
+    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
         if plan.tile:
             raise UserError('--tile is for detectors and segmenters.')
         train_pipeline = [
@@ -95,13 +95,13 @@ class ClassificationDefaults(InitDefaults):
     def channels(self, model: str, backbone_channels: list[int], head_channels: int) -> Settings:
         return dict(head=dict(in_channels=backbone_channels[3]))
 
-    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
+    def heads(self, stats: 'DatasetStats', plan: Plan, head_channels: int) -> Settings:
         # The inherited train_cfg has Mixup and CutMix, which help only in a schedule as long as ImageNet's.
         model = dict(head=dict(num_classes=CLASSES), train_cfg=None)
         return dict(model=model, data_preprocessor=dict(num_classes=CLASSES), val_evaluator=dict(topk=1))
 
 
-class ClassificationTask(ClassificationDefaults, Task[Classification, 'Compared']):
+class ClassificationTask(ClassificationDefaults, Task[Classification, 'ImageConfusion']):
     """Image classification with MMPreTrain's heads."""
 
     name = 'classification'
@@ -149,16 +149,16 @@ class ClassificationTask(ClassificationDefaults, Task[Classification, 'Compared'
 
     def observe(
         self, sample: 'DataSample', item: Mapping[str, Any], classes: Sequence[str], with_masks: bool
-    ) -> 'Compared | None':
-        from ..evaluation.class_report import Compared
+    ) -> 'ImageConfusion | None':
+        from ..evaluation.class_report import ImageConfusion
 
         if 'gt_label' not in sample or len(sample.gt_label) != 1:
             return None
         score, label = sample.pred_score.max(0)
         pairs = np.array([[int(sample.gt_label), int(label), 1]])  # true label, predicted label, count
-        return Compared(item['img_path'], pairs, float(score))
+        return ImageConfusion(item['img_path'], pairs, float(score))
 
-    def report(self, observations: list['Compared'], meta: Metadata) -> 'Report':
+    def report(self, observations: list['ImageConfusion'], meta: Metadata) -> 'Report':
         from ..evaluation.class_report import image_report
 
         return image_report(observations, meta)

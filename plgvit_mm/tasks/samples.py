@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..pictures import sheet
+from ..pictures import contact_sheet
 from .task import Task
 
 if TYPE_CHECKING:
@@ -24,4 +24,4 @@ def sample_sheet(dataset: 'BaseDataset', classes: Sequence[str], count: int = 12
         image = image.clip(0, 255).astype(np.uint8)
         pictures.append(task.paint_labels(image, item['data_samples'], classes).bgr())
     np.random.set_state(random_state)
-    return sheet(pictures)
+    return contact_sheet(pictures)

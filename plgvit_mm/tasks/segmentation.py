@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from mmengine.model import BaseModel
     from mmseg.structures import SegDataSample
 
-    from ..data.facts import Survey
-    from ..evaluation.class_report import Compared
+    from ..data.discovery.stats import DatasetStats
+    from ..evaluation.class_report import ImageConfusion
     from ..evaluation.report import Report
 
 MAX_LOGITS = 2**26  # how many logits of full-size images may be in memory at once
@@ -92,12 +92,12 @@ class SegmentationDefaults(InitDefaults):
     models = dict(semantic_fpn='_base_/semantic_fpn', upernet='upernet_plgvit_t_160k')
     whole_batches = True
 
-    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+    def image_size(self, stats: 'DatasetStats', lightweight: bool) -> int:
         long_side = stats.size[1]
         largest = 512 if lightweight else 1024
         return min(max(long_side, 128), largest)
 
-    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
+    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
         size = (plan.image_size, plan.image_size)
         train_pipeline = [step('LoadIndexMask')]
         if plan.tile:
@@ -113,7 +113,7 @@ class SegmentationDefaults(InitDefaults):
         # The inherited tta_pipeline has the scales of ADE20K.
         return dict(train_pipeline=train_pipeline, test_pipeline=test_pipeline, tta_pipeline=None)
 
-    def dataset_options(self, stats: 'Survey') -> Settings:
+    def dataset_options(self, stats: 'DatasetStats') -> Settings:
         return dict(ignore_values=tuple(stats.ignore_values))
 
     def images_a_pass(self, plan: Plan) -> int:
@@ -130,7 +130,7 @@ class SegmentationDefaults(InitDefaults):
             decode_head=dict(in_channels=[head_channels] * 4, channels=head_channels),
         )
 
-    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
+    def heads(self, stats: 'DatasetStats', plan: Plan, head_channels: int) -> Settings:
         model: Settings = dict(
             data_preprocessor=dict(size=(plan.crop, plan.crop)),
             decode_head=dict(num_classes=CLASSES, loss_decode=[dict(type='RareClassLoss')]),
@@ -140,7 +140,7 @@ class SegmentationDefaults(InitDefaults):
         return dict(model=model, val_evaluator=dict(type='IoUMetric'))
 
 
-class SegmentationTask(SegmentationDefaults, Task[Segmentation, 'Compared']):
+class SegmentationTask(SegmentationDefaults, Task[Segmentation, 'ImageConfusion']):
     """Semantic segmentation with MMSegmentation's heads."""
 
     name = 'segmentation'
@@ -210,16 +210,16 @@ class SegmentationTask(SegmentationDefaults, Task[Segmentation, 'Compared']):
 
     def observe(
         self, sample: 'SegDataSample', item: Mapping[str, Any], classes: Sequence[str], with_masks: bool
-    ) -> 'Compared | None':
-        from ..evaluation.class_report import Compared
+    ) -> 'ImageConfusion | None':
+        from ..evaluation.class_report import ImageConfusion
 
         if 'gt_sem_seg' not in sample:
             return None
         truth = sample.gt_sem_seg.data[0].cpu().numpy()
         prediction = sample.pred_sem_seg.data[0].cpu().numpy()
-        return Compared.of_maps(item['img_path'], truth, prediction, len(classes))
+        return ImageConfusion.of_maps(item['img_path'], truth, prediction, len(classes))
 
-    def report(self, observations: list['Compared'], meta: Metadata) -> 'Report':
+    def report(self, observations: list['ImageConfusion'], meta: Metadata) -> 'Report':
         from ..evaluation.class_report import pixel_report
 
         return pixel_report(observations, meta)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from plgvit_mm.analysis.speed.timing import Measurement, measure, peak_bytes
-from plgvit_mm.ops import paths
+from plgvit_mm.ops import dispatch
 
 from ..helpers import plgvit
 
@@ -52,6 +52,8 @@ def test_verify_passes(capsys):
 
 @pytest.mark.slow
 def test_verify_notices_a_wrong_path(capsys, monkeypatch):
-    monkeypatch.setattr(paths, 'LEAN', paths.LEAN._replace(resize=lambda *args: 1.05 * paths.PLAIN.resize(*args)))
+    monkeypatch.setattr(
+        dispatch, 'LEAN', dispatch.LEAN._replace(resize=lambda *args: 1.05 * dispatch.PLAIN.resize(*args))
+    )
     assert plgvit('verify', '--impl', 'lean') == 1
     assert 'FAILED' in next(line for line in capsys.readouterr().out.splitlines() if 'float32' in line)

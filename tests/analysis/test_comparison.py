@@ -15,12 +15,12 @@ from plgvit_mm.analysis.comparison.results import BackboneResult, Comparison
 from plgvit_mm.analysis.comparison.schedule import set_steps
 from plgvit_mm.analysis.training_log import read_logged_values
 from plgvit_mm.api.comparing import compare
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.stopping import SaveOnTermHook
 from plgvit_mm.evaluation.results_file import read_results
 
+from .. import folders
 from ..helpers import log_of, plgvit, refusal
-from ..own import folders
 
 NO_WORKERS = {f'{split}_dataloader.num_workers': 0 for split in ('train', 'val', 'test')}
 

@@ -5,8 +5,8 @@ import torch
 from mmengine.structures import BaseDataElement
 
 from plgvit_mm.analysis.gradcam import grad_cam
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.building import build_model
-from plgvit_mm.engine.config import load_config
 
 from ..helpers import plgvit, refusal
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from plgvit_mm.analysis.curves import score_curve
-from plgvit_mm.engine.config import load_config
-from plgvit_mm.engine.recipe import experiment_of, recipe_of
+from plgvit_mm.config.loading import load_config
+from plgvit_mm.config.recipe import experiment_of, recipe_of
 
 from ..helpers import plgvit, refusal
 

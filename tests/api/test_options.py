@@ -12,14 +12,14 @@ from plgvit_mm.analysis.speed.benchmark import WORKLOADS
 from plgvit_mm.api import benchmark, prediction, verification
 from plgvit_mm.api.distilling import distill
 from plgvit_mm.api.options import parameters_of
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.data.formats import FORMATS
 from plgvit_mm.data.formats.base import Format
-from plgvit_mm.engine.config import load_config
-from plgvit_mm.ops.paths import IMPLS
+from plgvit_mm.ops.dispatch import IMPLS
 from plgvit_mm.tasks import BY_NAME
 
+from .. import folders
 from ..helpers import plgvit
-from ..own import folders
 
 # Each function with its required arguments. None of these files exists: the options are checked first.
 CALLS = dict(

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from plgvit_mm.engine.config import load_config
-from plgvit_mm.engine.recipe import experiment_of
+from plgvit_mm.config.loading import load_config
+from plgvit_mm.config.recipe import experiment_of
 
 STORED = Path(__file__).parent.parent / 'stored/files'
 

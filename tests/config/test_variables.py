@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from plgvit_mm import UserError
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 
 CONFIG = """
 model = dict(type='Model')

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from plgvit_mm.engine.config import datasets_of, load_config
+from plgvit_mm.config.loading import datasets_of, load_config
 
 WIDTHS = [16, 32, 64, 128]
 DETECTORS = (

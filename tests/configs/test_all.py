@@ -7,9 +7,9 @@ import torch
 
 from plgvit_mm import UserError
 from plgvit_mm.analysis.complexity import count
-from plgvit_mm.analysis.paper import paper_rows
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.building import build_model
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.evaluation.paper import paper_rows
 from plgvit_mm.shipped import config_names
 from plgvit_mm.tasks import task_for
 

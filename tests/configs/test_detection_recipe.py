@@ -1,6 +1,6 @@
 import pytest
 
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 
 from .recipe import lr_curve, optimiser_groups
 

@@ -5,7 +5,7 @@ import pytest
 from mmengine.dataset import Compose
 from mmengine.registry import init_default_scope
 
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 
 from .recipe import lr_curve, optimiser_groups
 

@@ -14,7 +14,7 @@ import torch
 from plgvit_mm import PLGViT, UserError
 from plgvit_mm.engine.device import check_gpu
 from plgvit_mm.models.arch import ARCHS
-from plgvit_mm.ops import paths
+from plgvit_mm.ops import dispatch
 from plgvit_mm.ops.precision import autocast_to
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -45,7 +45,7 @@ def main():
             'Without a GPU, `make test-slow` runs the same tests on a stand-in device.'
         )
 
-    obstacle = paths.obstacle(torch.empty(1, 3, 1, 1, device='cuda'))
+    obstacle = dispatch.triton_unsupported_reason(torch.empty(1, 3, 1, 1, device='cuda'))
     if obstacle:
         print(f'The Triton kernels will not be tested: {obstacle}.')
         return

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plgvit_mm.data.formats import LoadIndexMask
 
-from ..own.folders import dataset_of
+from ..folders import dataset_of
 
 
 def items(split, config='my.py'):

@@ -12,10 +12,10 @@ from mmengine.registry import DATASETS
 import plgvit_mm
 from plgvit_mm.data.formats import FORMATS
 from plgvit_mm.data.formats.cvat import CVATDataset
-from plgvit_mm.data.outlines import Patch, as_runs
-from plgvit_mm.data.splits import held_out
+from plgvit_mm.data.object_masks import CroppedMask, as_rle
+from plgvit_mm.data.splits.holdout import held_out
 
-from ..own.folders import dataset_of, masks, put
+from ..folders import dataset_of, masks, put
 from .reading import boxes, files, items, pixels
 
 NAMES = ('cat', 'dog é', '猫')
@@ -119,7 +119,7 @@ def test_instance_masks_are_read_back(format_name):
     for item in written:
         for instance in item['instances']:
             x1, y1, x2, y2 = instance['bbox']
-            instance['mask'] = Patch(np.tri(y2 - y1, x2 - x1, 3, bool), x1, y1).encode(48, 64)
+            instance['mask'] = CroppedMask(np.tri(y2 - y1, x2 - x1, 3, bool), x1, y1).encode(48, 64)
     FORMATS[format_name].write(ROOT, written, NAMES)
 
     assert init().plan.task == 'instances'
@@ -127,8 +127,8 @@ def test_instance_masks_are_read_back(format_name):
     for item in written:
         read_instances = read[item['img_path'].name]['instances']
         for read_instance, instance in zip(read_instances, item['instances'], strict=True):
-            actual = Patch.decode(as_runs(read_instance['mask'], 48, 64))
-            expected = Patch.decode(instance['mask'])
+            actual = CroppedMask.decode(as_rle(read_instance['mask'], 48, 64))
+            expected = CroppedMask.decode(instance['mask'])
             assert actual.box == expected.box
             assert np.array_equal(actual.pixels, expected.pixels)
 
@@ -260,7 +260,7 @@ def test_each_kind_of_cvat_shape():
     assert {instance['category']: instance['bbox'] for instance in item['instances']} == dict(
         turned=[18, 12, 22, 32], oval=[11, 16, 29, 24], triangle=[1, 1, 9, 9], painted=[4, 5, 7, 7]
     )
-    painted = Patch.decode(item['instances'][-1]['mask'])
+    painted = CroppedMask.decode(item['instances'][-1]['mask'])
     assert painted.pixels.tolist() == [[False, True, True], [True, True, True]]
     assert len(item['remarks']) == 1
 

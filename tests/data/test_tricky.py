@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import plgvit_mm
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 
-from ..own.folders import dataset_of
+from ..folders import dataset_of
 from . import tricky
 from .reading import boxes, files, items, pixels, stems
 

@@ -8,7 +8,7 @@ import torch
 
 from plgvit_mm import UserError
 from plgvit_mm.api.distilling import distill
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 
 from ..helpers import NARROW, ROOT, log_of, plgvit, refusal, scalars_of, shell, state_of, train_shapes
 

@@ -3,10 +3,10 @@ import torch
 from mmengine.registry import MODELS
 
 from plgvit_mm import UserError
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.distill import FeatureDistiller
 from plgvit_mm.distill.loss import cosine_loss, standardise, update_moments
 from plgvit_mm.distill.teacher import Teacher
-from plgvit_mm.engine.config import load_config
 
 from ..helpers import NARROW
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.batch import plan_batch
-from plgvit_mm.engine.config import load_config
 from plgvit_mm.errors import UserError
 
 from ..helpers import ROOT, log_of, plgvit, scalars_of, shell, state_of

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from plgvit_mm.engine import kernels, runner
-from plgvit_mm.ops import earning
+from plgvit_mm.ops import selftest
 
 from ..helpers import plgvit
 from .toy import toy_run
@@ -24,7 +24,7 @@ def test_the_trial_ends_before_the_memory_probe(monkeypatch):
 
     monkeypatch.setattr(runner, 'get_device', lambda: 'cuda')
     monkeypatch.setattr(runner, 'choose_kernels', lambda run: events.append('trial'))
-    monkeypatch.setattr(runner, 'largest_pass', probe)
+    monkeypatch.setattr(runner, 'fit_micro_batch', probe)
     assert plgvit('train', *toy_run('run', extra='largest_input = (16, 16)')) == 0
     assert events == ['trial', 'probe']
 
@@ -52,18 +52,18 @@ def test_two_ranks_use_the_kernels_only_together(monkeypatch, is_first, here, ot
 
     def trial(request, cache_file):
         requests.append(request)
-        return earning.Verdict(here, 'the test says so')
+        return selftest.Verdict(here, 'the test says so')
 
     def reduce_over_ranks(value, op):
         if op == 'min':
             return min(value, other)
         return value if is_first else other  # only the first rank has asked by then
 
-    monkeypatch.setattr(earning, '_known', {})
-    monkeypatch.setattr(earning, '_cache_file', lambda *_: Path('absent.json'))
-    monkeypatch.setattr(earning, '_try_and_cache', trial)
+    monkeypatch.setattr(selftest, '_known', {})
+    monkeypatch.setattr(selftest, '_cache_file', lambda *_: Path('absent.json'))
+    monkeypatch.setattr(selftest, '_try_and_cache', trial)
     monkeypatch.setattr(kernels, 'is_main_process', lambda: is_first)
     monkeypatch.setattr(kernels, 'reduce_over_ranks', reduce_over_ranks)
     assert kernels._agreed_verdict(GPU, {}, torch.float32).fused == expected
-    assert earning.verdict(GPU, {}, torch.float32).fused == expected  # what the backbone is told in each step
+    assert selftest.verdict(GPU, {}, torch.float32).fused == expected  # what the backbone is told in each step
     assert len(requests) == trials

@@ -8,7 +8,7 @@ from mmengine.device import utils as mmengine_device
 from mmengine.registry import RUNNERS
 
 from plgvit_mm import UserError
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.device import check_gpu, running_on
 
 from ..helpers import log_of, plgvit, refusal

@@ -17,8 +17,8 @@ from mmseg.models import SegDataPreProcessor
 from mmseg.structures import SegDataSample
 from torch import nn
 
-from plgvit_mm.engine.config import load_config
-from plgvit_mm.engine.rehearsal import _padded_batch, largest_pass
+from plgvit_mm.config.loading import load_config
+from plgvit_mm.engine.memory_probe import _padded_batch, fit_micro_batch
 from plgvit_mm.engine.running import build_runner
 
 from ..helpers import environment, shell
@@ -81,7 +81,7 @@ def test_a_micro_batch_that_does_not_fit_is_halved_and_leaves_no_trace(runner):
     expected_draws = (torch.rand(1).item(), np.random.rand(), random.random())
     runner.set_randomness(seed=3)
 
-    assert largest_pass(runner, (160, 192)).micro_batch_sizes() == [2, 2]
+    assert fit_micro_batch(runner, (160, 192)).micro_batch_sizes() == [2, 2]
 
     assert shapes == [(4, 3, 160, 192), (2, 3, 160, 192)]
     assert (torch.rand(1).item(), np.random.rand(), random.random()) == expected_draws
@@ -102,7 +102,7 @@ def test_a_micro_batch_that_does_not_fit_is_halved_and_leaves_no_trace(runner):
 def test_mask_rcnn_is_probed_on_any_samples(runner, samples, expected):
     runner.train_loop.dataloader = loader_of([detection_sample(*sample) for sample in samples])
     shapes = record_inputs(runner, most_images=4)
-    assert largest_pass(runner, (64, 96)).micro_batch_sizes() == [4]
+    assert fit_micro_batch(runner, (64, 96)).micro_batch_sizes() == [4]
     assert shapes == [(4, 3, *expected)]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from plgvit_mm.engine.config import load_config, set_work_dir
+from plgvit_mm.config.loading import load_config, set_work_dir
 from plgvit_mm.engine.running import build_runner
 from plgvit_mm.evaluation.results_file import read_results
 

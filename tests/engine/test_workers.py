@@ -3,7 +3,7 @@
 import pytest
 from mmengine.registry import init_default_scope
 
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.runner import PLGViTRunner
 
 

@@ -13,7 +13,7 @@ from mmengine.structures import BaseDataElement
 
 import plgvit_mm  # noqa: F401  before any upstream module
 from plgvit_mm.engine.batch import BatchPlan
-from plgvit_mm.engine.rehearsal import largest_pass
+from plgvit_mm.engine.memory_probe import fit_micro_batch
 
 
 class ModelWithCollective(BaseModel):
@@ -41,7 +41,7 @@ def main():
         optim_wrapper=OptimWrapper(torch.optim.SGD(model.parameters(), lr=0.1)),
         train_dataloader=SimpleNamespace(dataset=samples, collate_fn=pseudo_collate),
     )
-    plan = largest_pass(runner, (8, 8))
+    plan = fit_micro_batch(runner, (8, 8))
     model.train_step(pseudo_collate(samples), runner.optim_wrapper)  # the ranks are still in step
     Path(f'passes_{rank}.txt').write_text(str(plan.micro_batch_sizes()))
     dist.destroy_process_group()

@@ -10,9 +10,9 @@ import pytest
 from lxml import html
 
 from plgvit_mm.evaluation.box_report import box_report
-from plgvit_mm.evaluation.class_report import Compared, image_report, pixel_report
-from plgvit_mm.evaluation.coco import Scored
-from plgvit_mm.evaluation.matching import overlaps
+from plgvit_mm.evaluation.class_report import ImageConfusion, image_report, pixel_report
+from plgvit_mm.evaluation.coco import ImageDetections
+from plgvit_mm.evaluation.matching import box_iou
 from plgvit_mm.evaluation.page import write_report
 
 
@@ -27,7 +27,7 @@ def square(left):
 
 
 def classified(photo, true_label, predicted_label, score=0.5):
-    return Compared(photo, np.array([[true_label, predicted_label, 1]]), score)
+    return ImageConfusion(photo, np.array([[true_label, predicted_label, 1]]), score)
 
 
 def table_texts(table):
@@ -37,10 +37,10 @@ def table_texts(table):
 def test_overlaps():
     first = np.array([[0, 0, 10, 10], [5, 5, 5, 5]], np.float32)
     second = np.array([[5, 0, 25, 10], [0, 0, 10, 10], [50, 50, 60, 60]])
-    assert overlaps(first, second).tolist() == [[0.2, 1, 0], [0, 0, 0]]
-    assert overlaps(first, second, of_first=True).tolist() == [[0.5, 1, 0], [0, 0, 0]]
-    assert overlaps(first, second[:0]).shape == (2, 0)
-    assert overlaps(first[:0], second).shape == (0, 3)
+    assert box_iou(first, second).tolist() == [[0.2, 1, 0], [0, 0, 0]]
+    assert box_iou(first, second, of_first=True).tolist() == [[0.5, 1, 0], [0, 0, 0]]
+    assert box_iou(first, second[:0]).shape == (2, 0)
+    assert box_iou(first[:0], second).shape == (0, 3)
 
 
 def test_a_detectors_report_counts_each_object_and_each_detection_once(photo):
@@ -48,7 +48,7 @@ def test_a_detectors_report_counts_each_object_and_each_detection_once(photo):
     # The first object is found twice, once with the wrong class. The second gets only the wrong class.
     boxes = np.array([square(0), square(0), square(30), square(150), square(60)], float)
     scores = np.array([0.9, 0.8, 0.7, 0.6, 0.1])
-    image = Scored(photo, (20, 200), truth, boxes, scores, np.array([1, 0, 1, 0, 0]))
+    image = ImageDetections(photo, (20, 200), truth, boxes, scores, np.array([1, 0, 1, 0, 0]))
     report = box_report([image], dict(classes=['a', 'b'], score_thr=0.5))
     assert report.confusion == [[1, 1, 1], [0, 0, 0], [1, 1, 0]]
     assert report.errors == {'duplicate': 0, 'wrong class': 2, 'poor box': 0, 'background': 1, 'missed': 2}
@@ -59,7 +59,7 @@ def test_a_detectors_report_counts_each_object_and_each_detection_once(photo):
 
 
 def test_a_segmenters_report_skips_ignored_pixels(photo):
-    image = Compared.of_maps(photo, np.array([[0, 0, 1, 255]]), np.array([[0, 1, 1, 1]]), 2)
+    image = ImageConfusion.of_maps(photo, np.array([[0, 0, 1, 255]]), np.array([[0, 1, 1, 1]]), 2)
     report = pixel_report([image], dict(classes=['a', 'b']))
     assert report.confusion == [[1, 1], [0, 1]]
     assert report.summary == dict(accuracy=2 / 3, mIoU=1 / 2)

@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from triton.backends.compiler import GPUTarget
 
 from plgvit_mm import PLGViT
-from plgvit_mm.ops.paths import fused_ops
+from plgvit_mm.ops.dispatch import fused_ops
 
 SIZES = [(2, 25, 42), (1, 1, 2), (16, 16, 32), (3, 14, 7), (1, 31, 37)]
 

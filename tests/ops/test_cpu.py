@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from plgvit_mm import PLGViT
 from plgvit_mm.ops.cpu import library
+from plgvit_mm.ops.dispatch import LEAN, NATIVE, choose
 from plgvit_mm.ops.lean import ffn as lean_ffn
-from plgvit_mm.ops.paths import LEAN, NATIVE, choose
 
 from ..helpers import gradients, scrambled
 from . import plain

@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from plgvit_mm.ops.dispatch import LEAN, PLAIN
 from plgvit_mm.ops.lean import ffn, linear, sampling
-from plgvit_mm.ops.paths import LEAN, PLAIN
 
 from . import plain
 from .cases import assert_agrees, attention_arguments, ffn_weights, half_of_a_map

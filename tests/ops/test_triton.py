@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from plgvit_mm.ops import paths
-from plgvit_mm.ops.paths import PLAIN
+from plgvit_mm.ops import dispatch
+from plgvit_mm.ops.dispatch import PLAIN
 
 from . import plain
 from .cases import assert_agrees, attention_arguments, ffn_weights, half_of_a_map
 
 pytest.importorskip('triton', minversion='3.4')
-FUSED = paths.fused_ops()
+FUSED = dispatch.fused_ops()
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.registry import DATASETS
 
+from ...config.loading import pretrained_cfg
 from ...engine.building import in_scope
-from ...engine.config import pretrained_cfg
-from ...errors import UserError, blame
+from ...errors import UserError, reraise_as_user_error
 from ...shipped import find_weights
 
 _FILE_KEYS = ('img_path', 'seg_map_path')
@@ -34,7 +34,7 @@ class Split:
 def read_split(cfg: Config, split: str) -> Split:
     """Read the labels of a config's ``'train'``, ``'val'`` or ``'test'`` split. No image is decoded."""
     key = f'{split}_dataloader'
-    with in_scope(cfg), blame(f'{cfg.filename}: {key}'):
+    with in_scope(cfg), reraise_as_user_error(f'{cfg.filename}: {key}'):
         dataset = DATASETS.build(cfg[key].dataset)
         samples = [dataset.get_data_info(index) for index in range(len(dataset))]
     if not samples:

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from ...files import write_text
 from ...inference.run import as_text
+from ...tables import format_table
 from ..plots import plain_label, save_figure
-from ..tables import format_table
 from .results import Comparison
 
 CSV_NAME = 'comparison.csv'

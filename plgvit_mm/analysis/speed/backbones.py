@@ -10,8 +10,8 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...models import PLGViT
-from ...models.graphs import STREAK, Graphs
-from ...ops.paths import obstacle_to
+from ...models.cuda_graphs import STREAK, Graphs
+from ...ops.dispatch import unsupported_reason
 from .timing import Job
 
 BASELINE = 'Swin-T, MMDetection'
@@ -22,7 +22,7 @@ def our_paths(device: torch.device) -> dict[str, str]:
     """Return the ``impl`` of each compute path that runs on this device, by the name of its row, fastest last."""
     images = torch.empty(1, 3, 1, 1, device=device)
     kernels = 'fused' if device.type == 'cuda' else 'native'
-    return {f'PLG-ViT-T, {impl}': impl for impl in ('plain', 'lean', kernels) if not obstacle_to(impl, images)}
+    return {f'PLG-ViT-T, {impl}': impl for impl in ('plain', 'lean', kernels) if not unsupported_reason(impl, images)}
 
 
 def _builders(images: Tensor) -> Iterator[tuple[str, Callable[[], nn.Module]]]:

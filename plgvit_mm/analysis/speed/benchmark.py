@@ -6,7 +6,7 @@ from typing import TypedDict
 import torch
 
 from ...models import PLGViT
-from ..tables import format_table
+from ...tables import format_table
 from . import backbones, detectors
 from .timing import Job, measure
 

@@ -10,7 +10,7 @@ import torch
 from ...data.images import IMAGE_SUFFIXES, files_below
 from ...errors import UserError
 from ...inference.model import Model
-from ..tables import format_table
+from ...tables import format_table
 from .timing import Measurement, times_of
 
 _MAX_IMAGES = 16

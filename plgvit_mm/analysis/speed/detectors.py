@@ -13,9 +13,9 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
-from ...compat.scoped import changed, workarounds
+from ...config.loading import load_config, set_amp
 from ...engine.building import build_model
-from ...engine.config import load_config, set_amp
+from ...patches.applying import patched, patches_for_run
 from .backbones import BASELINE, our_paths
 from .timing import Job
 
@@ -58,13 +58,13 @@ def _job(cfg: Config, batch: dict[str, Any], device: torch.device, stock: bool =
     if device.type == 'cuda':
         set_amp(cfg)
     logger = MMLogger.get_current_instance()
-    with changed([(logger, 'disabled', True)]), DefaultScope.overwrite_default_scope('mmdet'):
+    with patched([(logger, 'disabled', True)]), DefaultScope.overwrite_default_scope('mmdet'):
         model = build_model(cfg).to(device).train()
         model.init_weights()
         optim_wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
 
     def run() -> None:
-        context = nullcontext() if stock else workarounds('mmdet')
+        context = nullcontext() if stock else patches_for_run('mmdet')
         with context:
             model.train_step(copy.deepcopy(batch), optim_wrapper)
 

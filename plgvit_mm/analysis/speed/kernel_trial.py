@@ -1,4 +1,4 @@
-"""The trial of the Triton kernels or of CUDA graphs. :mod:`plgvit_mm.ops.earning` runs it in a child process."""
+"""The trial of the Triton kernels or of CUDA graphs. :mod:`plgvit_mm.ops.selftest` runs it in a child process."""
 
 import json
 import statistics
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...models import PLGViT
-from ...models.graphs import STREAK, Graphs
+from ...models.cuda_graphs import STREAK, Graphs
 from ...ops.precision import autocast_to
 from .agreement import Trial, distance, results
 

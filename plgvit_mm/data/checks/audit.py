@@ -11,7 +11,7 @@ import numpy as np
 from mmengine.dataset import BaseDataset
 
 from ...errors import abridged
-from ..dataset import Item
+from ..datasets.folder import Item
 from .contents import ImageReport, check_image
 from .findings import Findings, Level
 from .labels import check_boxes, check_classes, check_coco_names, count_labels

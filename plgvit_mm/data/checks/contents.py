@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import UserError, abridged
-from ..dataset import Item
+from ..datasets.folder import Item
 from ..images import exif_orientation, image_size, read_high_bit_depth, read_image
 from ..mask_files import IGNORED, UNKNOWN, label_table, read_mask
 from .findings import Level

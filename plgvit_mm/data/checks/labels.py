@@ -8,7 +8,7 @@ from mmengine.dataset import BaseDataset
 
 from ...errors import abridged, class_mismatch
 from ...files import read_json
-from ..dataset import Item, unusable_box_reason
+from ..datasets.folder import Item, unusable_box_reason
 from .findings import Findings, Level
 
 _HEAD_KEYS = ('bbox_head', 'mask_head', 'decode_head', 'auxiliary_head', 'head')

@@ -9,8 +9,8 @@ The datasets need only MMEngine. They are registered in its root registry, which
 from importlib import import_module
 from typing import get_args
 
+from ..datasets.unlabelled import ImageFolderDataset
 from ..format_names import FormatName
-from ..unlabelled import ImageFolderDataset
 from .agar import AGARDataset
 from .base import Format
 from .bdd100k import BDD100KDetDataset

@@ -13,10 +13,10 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
 from ...files import read_json, read_text
-from ..dataset import Item
+from ..datasets.boxes import BadRecord, BoxDataset, class_index, label_error_context, parse_number
+from ..datasets.folder import Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
 from ..images import IMAGE_SUFFIXES, files_below, image_size
-from ..records import BadRecord, BoxDataset, label_of, number, record
-from ..tree import Layout, Part, Tree, peek
 from .base import BOX_TASKS, Format
 
 CLASSES = ('S.aureus', 'B.subtilis', 'P.aeruginosa', 'E.coli', 'C.albicans')
@@ -149,8 +149,8 @@ class AGARDataset(BoxDataset):
     def _read_colonies(self, path: Path, left_out: Counter[str]) -> list[Item] | None:
         """Return a plate's instances, or ``None`` if it is uncountable. Count what is skipped in ``left_out``."""
         plate = read_json(path)
-        with record(path, 'the plate'):
-            colony_count = number(plate['colonies_number'], 'colonies_number')
+        with label_error_context(path, 'the plate'):
+            colony_count = parse_number(plate['colonies_number'], 'colonies_number')
             entries = list(plate['labels'])
         if colony_count < 0:
             # The colonies of such a plate are not labelled, so it must not serve as a negative example.
@@ -160,16 +160,16 @@ class AGARDataset(BoxDataset):
         labels = self.labels
         instances = []
         for index, entry in enumerate(entries):
-            with record(path, f'label {index}'):
+            with label_error_context(path, f'label {index}'):
                 name = entry['class']
                 if name in NOT_COLONIES and name not in labels:
                     left_out[f'{name} boxes'] += 1
                     continue
-                x, y, width, height = (number(entry[key], key) for key in ('x', 'y', 'width', 'height'))
+                x, y, width, height = (parse_number(entry[key], key) for key in ('x', 'y', 'width', 'height'))
                 if width < 0 or height < 0:
                     raise BadRecord(f'the box has a negative size, {width:g}×{height:g}')
                 box = [x, y, x + width, y + height]
-                instances.append(dict(bbox=box, bbox_label=label_of(name, labels), ignore_flag=0))
+                instances.append(dict(bbox=box, bbox_label=class_index(name, labels), ignore_flag=0))
         return instances
 
 
@@ -182,14 +182,14 @@ class Agar(Format):
     tasks = BOX_TASKS
     splittable = False
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Look for numbered JSON files that count colonies."""
-        numbered = (path for path in tree.label_files({'.json'}) if path.stem.isdecimal())
+        numbered = (path for path in data_files.label_files({'.json'}) if path.stem.isdecimal())
         if not any(b'"colonies_number"' in peek(path, 10**6) for path in islice(numbered, _FILES_TO_INSPECT)):
             return None
         return Layout(
             self.name,
-            [Part(split, dict(split=split)) for split in _SPLITS],
+            [DataSource(split, dict(split=split)) for split in _SPLITS],
             classes=list(CLASSES),
             classes_from="AGAR's definition",
             splits_from="AGAR's lists, or a random choice of plates if there are no lists",

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from mmengine.dataset import BaseDataset
 
-from ..dataset import Item
-from ..facts import Survey
-from ..tree import Layout, Tree
+from ..datasets.folder import Item
+from ..discovery.dataset_files import DatasetFiles, Layout
+from ..discovery.stats import DatasetStats
 
 BOX_TASKS = ('detection',)
 BOX_AND_MASK_TASKS = ('detection', 'instances')
@@ -28,7 +28,8 @@ class Format:
         title: The name that messages use.
         dataset: The registry name of the dataset that reads the format.
         tasks: The tasks that the format supports. The first is the default, unless most objects have masks.
-        answers: The format-specific options of ``init`` that this format accepts, as fields of :class:`Answers`.
+        options: The options of ``init`` that only some formats accept, and this one does. They are fields of
+            :class:`DiscoveryOptions`.
         weak: Whether the format fits so many folders that it is tried only if no other format fits.
         splittable: Whether the dataset accepts the arguments of :class:`FolderDataset`, which can split it.
         sorts_classes: Whether to sort the class names, because the label files give them no order.
@@ -39,17 +40,17 @@ class Format:
     title: ClassVar[str]
     dataset: ClassVar[str]
     tasks: ClassVar[tuple[str, ...]]
-    answers: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[tuple[str, ...]] = ()
     weak: ClassVar[bool] = False
     splittable: ClassVar[bool] = True
     sorts_classes: ClassVar[bool] = False
     least_classes: ClassVar[int] = 1
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Look for labels of this format in a data folder.
 
         Args:
-            tree: The files of the data folder.
+            data_files: The files of the data folder.
 
         Returns:
             Where the labels and their images are, or ``None`` if the folder has no labels of this format.
@@ -59,14 +60,16 @@ class Format:
         """
         raise NotImplementedError
 
-    def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
+    def objection(self, data_files: DatasetFiles, layout: Layout, task: str | None) -> str | None:
         """Return a reason not to use ``layout`` unless the user gives ``--format``, or ``None`` if there is none."""
         return None
 
-    def prepare(self, tree: Tree, layout: Layout) -> None:
+    def prepare(self, data_files: DatasetFiles, layout: Layout) -> None:
         """Set what the datasets need before they can read: ``layout.classes``, and the arguments of each part."""
 
-    def name_classes(self, tree: Tree, layout: Layout, stats: Survey, contents: PartContents) -> None:
+    def name_classes(
+        self, data_files: DatasetFiles, layout: Layout, stats: DatasetStats, contents: PartContents
+    ) -> None:
         """Set ``stats.classes``, after the labels have been read."""
         names = layout.classes
         if not names:

@@ -11,10 +11,10 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError
 from ...files import read_json
-from ..dataset import Item
+from ..datasets.boxes import BadRecord, BoxDataset, class_index, label_error_context, parse_number
+from ..datasets.folder import Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout
 from ..images import files_below
-from ..records import BadRecord, BoxDataset, label_of, number, record
-from ..tree import Layout, Part, Tree
 from .base import BOX_TASKS, Format
 
 CLASSES = (
@@ -60,18 +60,18 @@ def _keep_detection_fields(node: dict[str, Any]) -> _Label | dict[str, Any]:
 
 def _to_instance(label: _Label, labels: Mapping[str, int]) -> Item:
     """Convert a label to an MMDetection instance."""
-    x1, y1, x2, y2 = (number(label.box2d[key], key) for key in ('x1', 'y1', 'x2', 'y2'))
+    x1, y1, x2, y2 = (parse_number(label.box2d[key], key) for key in ('x1', 'y1', 'x2', 'y2'))
     if x2 + 1 < x1 or y2 + 1 < y1:
         raise BadRecord(f'the box ends before it starts: x {x1} to {x2}, y {y1} to {y2}')
     name = SYNONYMS.get(label.category) or CROWD_CATEGORIES.get(label.category) or label.category
     is_crowd = bool(label.crowd) or label.category in CROWD_CATEGORIES
     instance: Item = dict(
         bbox=[x1, y1, x2 + 1, y2 + 1],  # In the file, x2 and y2 are the last pixels inside the box.
-        bbox_label=label_of(name, labels),
+        bbox_label=class_index(name, labels),
         ignore_flag=int(is_crowd),
     )
     if label.score is not None:
-        instance['score'] = number(label.score, 'score')
+        instance['score'] = parse_number(label.score, 'score')
     return instance
 
 
@@ -93,14 +93,14 @@ def read_frames(path: str | Path, labels: Mapping[str, int] = LABELS) -> dict[st
     instances: dict[str, list[Item]] = {}
     for frame_index, frame in enumerate(frames):
         frames[frame_index] = None  # Free each frame's memory as soon as it is converted.
-        with record(path, f'frame {frame_index}'):
+        with label_error_context(path, f'frame {frame_index}'):
             name = frame['name']
             if not isinstance(name, str) or name in instances:
                 raise BadRecord(f'the name {name!r} is repeated or is not text')
             frame_labels = list(frame.get('labels') or ())
         instances[name] = []
         for label_index, label in enumerate(frame_labels):
-            with record(path, f'frame {frame_index} ({name}), label {label_index}'):
+            with label_error_context(path, f'frame {frame_index} ({name}), label {label_index}'):
                 if not isinstance(label, _Label):
                     raise BadRecord('it has neither a category nor a box2d')
                 if label.box2d is not None:
@@ -178,9 +178,9 @@ def _find_label_file(json_files: list[Path], split: str) -> Path | None:
     return None
 
 
-def _find_image_folder(tree: Tree, split: str) -> Path | None:
+def _find_image_folder(data_files: DatasetFiles, split: str) -> Path | None:
     """Return the folder ``100k/<split>``."""
-    for path in tree.photos:
+    for path in data_files.photos:
         if path.parts[-3:-1] == ('100k', split):
             return path.parent
     return None
@@ -195,20 +195,20 @@ class Bdd100k(Format):
     tasks = BOX_TASKS
     splittable = False
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Look for the official label file and image folder of each split."""
-        json_files = tree.label_files({'.json'})
+        json_files = data_files.label_files({'.json'})
         parts = []
         for split in ('train', 'val'):
             label_file = _find_label_file(json_files, split)
-            image_folder = _find_image_folder(tree, split)
+            image_folder = _find_image_folder(data_files, split)
             if label_file and image_folder:
                 arguments = dict(
                     split=split,
-                    ann_file=tree.relative(label_file),
-                    data_prefix=dict(img=f'{tree.relative(image_folder)}/'),
+                    ann_file=data_files.relative(label_file),
+                    data_prefix=dict(img=f'{data_files.relative(image_folder)}/'),
                 )
-                parts.append(Part(split, arguments))
+                parts.append(DataSource(split, arguments))
         if not parts:
             return None
         return Layout(self.name, parts, classes=list(CLASSES), classes_from="BDD100K's definition")

@@ -1,6 +1,6 @@
 """The masks of Cityscapes and of KITTI's semantic benchmark, which score the same 19 classes."""
 
-from ..pairing import Files
+from ..discovery.pairing import Files
 
 # The scored classes by their label id. A class's train id is its index in this order.
 _CLASS_OF_LABEL_ID = {

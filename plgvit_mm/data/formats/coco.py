@@ -10,19 +10,19 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
 from ...files import read_json, write_text
-from ..dataset import FolderBoxDataset, Item
+from ..datasets.boxes import BadRecord, label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
+from ..discovery.pairing import image_folder
+from ..discovery.path_words import split_in
+from ..file_index import FileIndex, nfc
 from ..images import files_below
-from ..index import FileIndex, composed
-from ..outlines import Patch, Runs, area, as_runs, extent, turned
-from ..pairing import image_folder
-from ..records import BadRecord, number, record
-from ..tree import Layout, Part, Tree, peek
-from ..words import split_in
+from ..object_masks import RLE, CroppedMask, area, as_rle, extent, rotated
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import box_to_polygon, peek_ascii, stated_or_actual_size
 
 JsonObject = Mapping[str, Any]
-Mask = list[list[float]] | Runs  # polygons, or a run-length encoding
+Mask = list[list[float]] | RLE  # polygons, or a run-length encoding
 
 # COCO's own download has these files beside the `instances_` ones.
 _OTHER_TASK_PREFIXES = ('captions_', 'person_keypoints_', 'panoptic_', 'stuff_', 'image_info_')
@@ -51,7 +51,7 @@ def _read_mask(annotation: JsonObject, height: int, width: int) -> Mask | None:
     polygons = []
     for polygon in segmentation:
         if len(polygon) >= 6:
-            polygons.append([number(value, 'a coordinate') for value in polygon])
+            polygons.append([parse_number(value, 'a coordinate') for value in polygon])
     return polygons or None
 
 
@@ -61,11 +61,11 @@ def _read_box(annotation: JsonObject, mask: Mask | None, height: int, width: int
     if not box and mask:
         if isinstance(mask, list):
             return extent(mask)
-        cropped = Patch.decode(as_runs(mask, height, width))
+        cropped = CroppedMask.decode(as_rle(mask, height, width))
         return [float(edge) for edge in cropped.box]
     if not isinstance(box, list) or len(box) != 4:
         raise BadRecord(f'bbox is {box!r}, not [x, y, width, height]')
-    x, y, box_width, box_height = (number(value, 'bbox') for value in box)
+    x, y, box_width, box_height = (parse_number(value, 'bbox') for value in box)
     return [x, y, x + box_width, y + box_height]
 
 
@@ -81,7 +81,7 @@ def _read_rotation(annotation: JsonObject) -> float | None:
     """Return the angle in degrees that CVAT stores for a rotated box, or ``None``."""
     attributes = annotation.get('attributes')
     if isinstance(attributes, dict) and attributes.get('rotation'):
-        return number(attributes['rotation'], 'rotation')
+        return parse_number(attributes['rotation'], 'rotation')
     return None
 
 
@@ -89,7 +89,7 @@ def _read_category_name(category: JsonObject) -> str:
     """Return a category's name, in composed Unicode and without spaces around it."""
     name = ''
     if category['name'] is not None:
-        name = composed(str(category['name'])).strip()
+        name = nfc(str(category['name'])).strip()
     if not name:
         raise BadRecord(f'the one with the id {category["id"]!r} has no name')
     return name
@@ -105,15 +105,15 @@ class COCOJsonDataset(FolderBoxDataset):
     def read(self) -> list[Item]:
         """Read every image of the label file."""
         content = read_json(self.ann_file)
-        with record(self.ann_file, 'not COCO labels'):
+        with label_error_context(self.ann_file, 'not COCO labels'):
             images = list(content['images'])
             annotations = list(content['annotations'])
             categories = list(content['categories'])
-        with record(self.ann_file, 'categories'):
+        with label_error_context(self.ann_file, 'categories'):
             self._read_categories(categories)
         items = self._read_images(images)
         for index, annotation in enumerate(annotations):
-            with record(self.ann_file, f'annotation {index}'):
+            with label_error_context(self.ann_file, f'annotation {index}'):
                 self._add_annotation(annotation, items)
         return list(items.values())
 
@@ -152,13 +152,13 @@ class COCOJsonDataset(FolderBoxDataset):
         files = FileIndex(folder, files_below(folder))
         items: dict[str, Item] = {}
         for index, image in enumerate(images):
-            with record(self.ann_file, f'image {index}'):
+            with label_error_context(self.ann_file, f'image {index}'):
                 image_id = str(image['id'])
                 if image_id in items:
                     raise BadRecord(f'the id {image["id"]!r} is repeated')
                 path = files.find(image['file_name']) or folder / image['file_name']
-                height = int(number(image.get('height') or 0, 'height'))
-                width = int(number(image.get('width') or 0, 'width'))
+                height = int(parse_number(image.get('height') or 0, 'height'))
+                width = int(parse_number(image.get('width') or 0, 'width'))
                 height, width = stated_or_actual_size(height, width, path)
                 items[image_id] = dict(
                     img_path=str(path),
@@ -187,27 +187,27 @@ class COCOJsonDataset(FolderBoxDataset):
         rotation = None if mask else _read_rotation(annotation)
         if rotation is not None:
             item['remarks'].append(_ROTATED_REMARK)
-            box = extent([turned(box_to_polygon(box), rotation)])
+            box = extent([rotated(box_to_polygon(box), rotation)])
 
         is_crowd = int(annotation.get('iscrowd') or 0) != 0
         instance = dict(
             bbox=box,
             category=category,
             ignore_flag=int(is_crowd and not self.use_crowds),
-            area=number(annotation.get('area') or 0, 'area'),
+            area=parse_number(annotation.get('area') or 0, 'area'),
             mask=mask,
         )
         item['instances'].append(instance)
 
 
-def _may_hold_labels(tree: Tree, path: Path) -> bool:
+def _may_hold_labels(data_files: DatasetFiles, path: Path) -> bool:
     """Return whether a JSON file that cannot be parsed looks like a label file, by its path or by its start."""
-    if split_in(path.stem) or _LABEL_FILE_NAME.search(tree.relative(path)):
+    if split_in(path.stem) or _LABEL_FILE_NAME.search(data_files.relative(path)):
         return True
     return _TOP_LEVEL_KEY.search(peek_ascii(path, 10**5)) is not None
 
 
-def _listed_images(tree: Tree, path: Path, notes: list[str]) -> list[str]:
+def _listed_images(data_files: DatasetFiles, path: Path, notes: list[str]) -> list[str]:
     """Return the image names in a JSON file, or no names if it is not a usable COCO file.
 
     A broken file is an error only if it may hold labels. Files that are skipped for a fault are added to ``notes``.
@@ -217,18 +217,18 @@ def _listed_images(tree: Tree, path: Path, notes: list[str]) -> list[str]:
     try:
         content = read_json(path)
     except UserError:
-        if _may_hold_labels(tree, path):
+        if _may_hold_labels(data_files, path):
             raise
-        notes.append(f'{tree.relative(path)} is not valid JSON, and is left out.')
+        notes.append(f'{data_files.relative(path)} is not valid JSON, and is left out.')
         return []
     if not isinstance(content, dict):
         return []
     if 'images' not in content and 'annotations' not in content:
         return []
     if not content.get('annotations') or not content.get('images'):
-        notes.append(f'{tree.relative(path)} has no labels, and is left out.')
+        notes.append(f'{data_files.relative(path)} has no labels, and is left out.')
         return []
-    with record(path, 'images'):
+    with label_error_context(path, 'images'):
         return [str(image['file_name']) for image in content['images']]
 
 
@@ -256,33 +256,33 @@ class Coco(Format):
     title = 'COCO JSON'
     dataset = 'COCOJsonDataset'
     tasks = BOX_AND_MASK_TASKS
-    answers = ('use_crowds',)
+    options = ('use_crowds',)
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Make one part of each COCO file. Two files must not label the same image in the same split."""
-        json_files = [path for path in tree.label_files({'.json'}) if not tree.has_image(path)]
+        json_files = [path for path in data_files.label_files({'.json'}) if not data_files.has_image(path)]
         if any(path.name.startswith('instances_') for path in json_files):
             json_files = [path for path in json_files if not path.name.startswith(_OTHER_TASK_PREFIXES)]
 
         layout = Layout(self.name, [])
         first_label_file: dict[tuple[str | None, Path, str], Path] = {}  # by split, image folder and image name
         for path in json_files:
-            image_names = _listed_images(tree, path, layout.notes)
+            image_names = _listed_images(data_files, path, layout.notes)
             if not image_names:
                 continue
-            folder = image_folder(tree, path, image_names, tree.split_of(path))
-            split = split_in(path.stem) or tree.split_of(path, folder)
+            folder = image_folder(data_files, path, image_names, data_files.split_of(path))
+            split = split_in(path.stem) or data_files.split_of(path, folder)
 
             overlapping_files = {path}
             for image_name in image_names:
                 overlapping_files.add(first_label_file.setdefault((split, folder, image_name), path))
             if len(overlapping_files) > 1:
-                listing = abridged(map(tree.relative, sorted(overlapping_files)), 5)
-                remedy = f'Choose with --labels {tree.relative(path)} ...'
-                raise tree.unclear(f'{listing} label the same images', remedy)
+                listing = abridged(map(data_files.relative, sorted(overlapping_files)), 5)
+                remedy = f'Choose with --labels {data_files.relative(path)} ...'
+                raise data_files.ambiguity_error(f'{listing} label the same images', remedy)
 
-            arguments = dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder)))
-            layout.parts.append(Part(split, arguments))
+            arguments = dict(ann_file=data_files.relative(path), data_prefix=dict(img=data_files.relative(folder)))
+            layout.parts.append(DataSource(split, arguments))
         return layout if layout.parts else None
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:

@@ -8,9 +8,9 @@ from lxml import etree
 
 from ...errors import UserError
 from ...files import MAX_TEXT_BYTES
-from ..dataset import Item, size_or_zero
-from ..outlines import Patch
-from ..tree import peek
+from ..datasets.folder import Item, size_or_zero
+from ..discovery.dataset_files import peek
+from ..object_masks import CroppedMask
 
 T = TypeVar('T')
 XmlElement: TypeAlias = etree._Element
@@ -65,7 +65,7 @@ def polygons_of(instance: Item) -> list[list[float]]:
     """Return the polygons of an instance's run-length encoded mask, the largest first. No mask gives no polygons."""
     if not instance.get('mask'):
         return []
-    return Patch.decode(instance['mask']).polygons()
+    return CroppedMask.decode(instance['mask']).polygons()
 
 
 def label_paths(root: Path, items: Sequence[Item], folder: str, suffix: str) -> list[Path]:

@@ -9,14 +9,14 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ..dataset import FolderBoxDataset, Item
+from ..datasets.boxes import label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
+from ..discovery.pairing import image_folder
+from ..discovery.path_words import split_in
+from ..file_index import FileIndex, nfc
 from ..images import files_below
-from ..index import FileIndex, composed
-from ..outlines import Patch, Runs, ellipse, extent, turned
-from ..pairing import image_folder
-from ..records import number, record
-from ..tree import Layout, Part, Tree, peek
-from ..words import split_in
+from ..object_masks import RLE, CroppedMask, ellipse, extent, rotated
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import XmlElement, box_to_polygon, read_xml
 
@@ -27,10 +27,10 @@ _NO_AREA_REMARK = 'shapes are points, lines, cuboids or skeletons, which are lef
 
 def _read_numbers(shape: XmlElement, *attributes: str) -> list[float]:
     """Return the values of some attributes of an element, as numbers."""
-    return [number(shape.attrib[attribute], attribute) for attribute in attributes]
+    return [parse_number(shape.attrib[attribute], attribute) for attribute in attributes]
 
 
-def _decode_mask(shape: XmlElement, image_height: int, image_width: int) -> Patch:
+def _decode_mask(shape: XmlElement, image_height: int, image_width: int) -> CroppedMask:
     """Decode a ``<mask>``, whose run lengths cover its box row by row and start with the background."""
     left, top, width, height = map(int, _read_numbers(shape, 'left', 'top', 'width', 'height'))
     lengths = [int(length) for length in shape.attrib['rle'].split(',')]
@@ -38,22 +38,22 @@ def _decode_mask(shape: XmlElement, image_height: int, image_width: int) -> Patc
         raise ValueError('its rle does not fill its width and height')
     run_values = np.arange(len(lengths)) % 2
     pixels = np.repeat(run_values, lengths).reshape(height, width)
-    return Patch.of(pixels, left, top)
+    return CroppedMask.of(pixels, left, top)
 
 
 def _read_shape(shape: XmlElement, height: int, width: int) -> Item | None:
     """Convert a shape to an instance. Return ``None`` for a kind of shape that has no area."""
-    angle = number(shape.get('rotation', 0), 'rotation')
-    mask: list[list[float]] | Runs | None = None
+    angle = parse_number(shape.get('rotation', 0), 'rotation')
+    mask: list[list[float]] | RLE | None = None
     if shape.tag == 'box':
         box = _read_numbers(shape, 'xtl', 'ytl', 'xbr', 'ybr')
-        points = turned(box_to_polygon(box), angle)
+        points = rotated(box_to_polygon(box), angle)
     elif shape.tag == 'ellipse':
         upright = ellipse(*_read_numbers(shape, 'cx', 'cy', 'rx', 'ry'))
-        points = turned(upright, angle)
+        points = rotated(upright, angle)
         mask = [points]
     elif shape.tag == 'polygon':
-        points = [number(value, 'a coordinate') for value in re.split('[;,]', shape.attrib['points'])]
+        points = [parse_number(value, 'a coordinate') for value in re.split('[;,]', shape.attrib['points'])]
         mask = [points]
     elif shape.tag == 'mask':
         cropped = _decode_mask(shape, height, width)
@@ -61,7 +61,7 @@ def _read_shape(shape: XmlElement, height: int, width: int) -> Item | None:
         mask = cropped.encode(height, width)
     else:
         return None
-    return dict(bbox=extent([points]), category=composed(shape.attrib['label']).strip(), ignore_flag=0, mask=mask)
+    return dict(bbox=extent([points]), category=nfc(shape.attrib['label']).strip(), ignore_flag=0, mask=mask)
 
 
 @DATASETS.register_module()
@@ -81,7 +81,7 @@ class CVATDataset(FolderBoxDataset):
         root = read_xml(Path(self.ann_file))
         self._declared_labels: list[tuple[str, str]] = []  # the name and the type of shape
         for label in root.findall('meta/*/labels/label'):
-            name = composed(label.findtext('name', '')).strip()
+            name = nfc(label.findtext('name', '')).strip()
             self._declared_labels.append((name, label.findtext('type', 'any')))
 
         folder = Path(self.data_prefix['img'])
@@ -89,7 +89,7 @@ class CVATDataset(FolderBoxDataset):
         items = []
         for index, image in enumerate(root.findall('image')):
             if self.subset is None or self.subset == image.get('subset'):
-                with record(self.ann_file, f'image {index}'):
+                with label_error_context(self.ann_file, f'image {index}'):
                     items.append(self._read_item(image, folder, files))
         return items
 
@@ -124,7 +124,7 @@ class CVATDataset(FolderBoxDataset):
         )
 
 
-def _parts_of_file(tree: Tree, path: Path) -> list[Part]:
+def _parts_of_file(data_files: DatasetFiles, path: Path) -> list[DataSource]:
     """Return one part for each subset in a CVAT file."""
     root = read_xml(path)
     if root.find('track') is not None:
@@ -135,15 +135,17 @@ def _parts_of_file(tree: Tree, path: Path) -> list[Part]:
 
     parts = []
     for subset, image_names in names_by_subset.items():
-        split = split_in(subset or '') or tree.split_of(path)
+        split = split_in(subset or '') or data_files.split_of(path)
         if subset and (path.parent / 'images' / subset / image_names[0]).is_file():
             folder = path.parent / 'images' / subset
         else:
-            folder = image_folder(tree, path, image_names, split)
-        arguments: dict[str, Any] = dict(ann_file=tree.relative(path), data_prefix=dict(img=tree.relative(folder)))
+            folder = image_folder(data_files, path, image_names, split)
+        arguments: dict[str, Any] = dict(
+            ann_file=data_files.relative(path), data_prefix=dict(img=data_files.relative(folder))
+        )
         if len(names_by_subset) > 1:
             arguments['subset'] = subset
-        parts.append(Part(split or tree.split_of(folder), arguments))
+        parts.append(DataSource(split or data_files.split_of(folder), arguments))
     return parts
 
 
@@ -155,12 +157,12 @@ class Cvat(Format):
     dataset = 'CVATDataset'
     tasks = BOX_AND_MASK_TASKS
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the XML files whose root is ``<annotations>``."""
         parts = []
-        for path in tree.label_files({'.xml'}):
-            if not tree.has_image(path) and _ROOT_TAG.search(peek(path, 400)):
-                parts += _parts_of_file(tree, path)
+        for path in data_files.label_files({'.xml'}):
+            if not data_files.has_image(path) and _ROOT_TAG.search(peek(path, 400)):
+                parts += _parts_of_file(data_files, path)
         return Layout(self.name, parts) if parts else None
 
 

@@ -11,12 +11,12 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged, class_mismatch
-from ..dataset import FolderDataset, Item
+from ..datasets.folder import FolderDataset, Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek, stem_of
+from ..discovery.path_words import IMAGE_WORD, is_only, split_in, words
+from ..file_index import name_parts, nfc
 from ..images import files_below
-from ..index import composed, name_parts
 from ..mask_files import looks_like_mask
-from ..tree import Layout, Part, Tree, peek, stem_of
-from ..words import IMAGE_WORD, is_only, split_in, words
 from .base import Format
 
 # A folder that holds one recording or one upload rather than one class, such as `batch_3` or `2024-05-01`.
@@ -44,7 +44,7 @@ class ClassFolderDataset(FolderDataset):
             if len(parts) == 1:
                 self.unlabelled.append(path)
             else:
-                items.append(dict(img_path=str(path), group=composed(parts[0])))
+                items.append(dict(img_path=str(path), group=nfc(parts[0])))
         return items
 
     def classes_in(self, items: list[Item]) -> list[str]:
@@ -59,7 +59,7 @@ class ClassFolderDataset(FolderDataset):
         """Return the images of this split, each with its ``gt_label``."""
         folder = Path(self.data_prefix['img'])
         items = self.read()
-        labels = {composed(name): label for label, name in enumerate(self._metainfo['classes'])}
+        labels = {nfc(name): label for label, name in enumerate(self._metainfo['classes'])}
         folder_names = self.classes_in(items)
         for name in folder_names:
             if name not in labels:
@@ -84,11 +84,11 @@ def _common_folder(files: Iterable[Path]) -> Path:
     return Path(os.path.commonpath(list(folders)))
 
 
-def _images_by_subfolder(tree: Tree, folder: Path) -> dict[Path, list[Path]]:
+def _images_by_subfolder(data_files: DatasetFiles, folder: Path) -> dict[Path, list[Path]]:
     """Return the images at any depth below each direct subfolder of ``folder``."""
     depth = len(folder.parts)
     images_by_name = defaultdict(list)
-    for path in tree.photos:
+    for path in data_files.photos:
         if len(path.parts) > depth + 1 and path.parts[:depth] == folder.parts:
             images_by_name[path.parts[depth]].append(path)
     return {folder / name: images for name, images in images_by_name.items()}
@@ -129,18 +129,20 @@ def _names_objection(folders: Iterable[Path]) -> str | None:
     return None
 
 
-def _label_files_objection(tree: Tree) -> str | None:
+def _label_files_objection(data_files: DatasetFiles) -> str | None:
     """Return a reason if some files seem to hold labels in an unknown format."""
-    files = tree.files(('.json', '.xml', '.txt', '.csv'))
-    if len(files) > max(10, len(tree.images) / 4):
-        return f'{len(files):,} files such as {tree.relative(files[0])} may hold labels in an unsupported format'
+    files = data_files.files(('.json', '.xml', '.txt', '.csv'))
+    if len(files) > max(10, len(data_files.images) / 4):
+        return f'{len(files):,} files such as {data_files.relative(files[0])} may hold labels in an unsupported format'
     for path in files:
         if split_in(path.stem) and path.suffix.lower() == '.txt':  # the list of a split's images
             continue
         text = peek(path, 10**5).decode(errors='replace')
-        mentioned_images = [name for name in _IMAGE_FILE_NAME.findall(text) if name_parts(name)[-1] in tree.folders_of]
-        if tree.has_image(path) or len(mentioned_images) > 2:
-            return f'{tree.relative(path)} may hold labels in an unsupported format'
+        mentioned_images = [
+            name for name in _IMAGE_FILE_NAME.findall(text) if name_parts(name)[-1] in data_files.folders_of
+        ]
+        if data_files.has_image(path) or len(mentioned_images) > 2:
+            return f'{data_files.relative(path)} may hold labels in an unsupported format'
     return None
 
 
@@ -155,13 +157,13 @@ class ClassFolders(Format):
     sorts_classes = True
     least_classes = 2
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the class folders, which may lie inside one folder per split."""
-        top = _common_folder(tree.photos)
-        subfolders = _images_by_subfolder(tree, top)
+        top = _common_folder(data_files.photos)
+        subfolders = _images_by_subfolder(data_files, top)
         # A folder named `train` is a split only if its images are in subfolders. Otherwise it is a class.
         has_splits = any(
-            tree.named_split(folder) and images[0].parent != folder for folder, images in subfolders.items()
+            data_files.named_split(folder) and images[0].parent != folder for folder, images in subfolders.items()
         )
 
         parts = []
@@ -169,27 +171,30 @@ class ClassFolders(Format):
             for split_folder, images in subfolders.items():
                 # The classes may lie deeper, as in seg_train/seg_train/forest.
                 folder = _common_folder(images)
-                if len(_images_by_subfolder(tree, folder)) <= 1:
+                if len(_images_by_subfolder(data_files, folder)) <= 1:
                     folder = split_folder
-                if _images_by_subfolder(tree, folder):
+                if _images_by_subfolder(data_files, folder):
                     parts.append(
-                        Part(tree.named_split(split_folder), dict(data_prefix=dict(img=tree.relative(folder))))
+                        DataSource(
+                            data_files.named_split(split_folder),
+                            dict(data_prefix=dict(img=data_files.relative(folder))),
+                        )
                     )
         elif subfolders:
-            parts.append(Part(None, dict(data_prefix=dict(img=tree.relative(top)))))
+            parts.append(DataSource(None, dict(data_prefix=dict(img=data_files.relative(top)))))
         if not parts:
             return None
         return Layout(self.name, parts, classes_from="the folders' names")
 
-    def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
+    def objection(self, data_files: DatasetFiles, layout: Layout, task: str | None) -> str | None:
         """Object if the folders do not seem to be classes, unless the user asked for classification."""
         if task:
             return None
-        reason = _label_files_objection(tree)
+        reason = _label_files_objection(data_files)
         for part in layout.parts:
             if reason:
                 break
-            images_by_folder = _images_by_subfolder(tree, tree.root / part.arguments['data_prefix']['img'])
+            images_by_folder = _images_by_subfolder(data_files, data_files.root / part.arguments['data_prefix']['img'])
             reason = _names_objection(images_by_folder) or _masks_objection(images_by_folder)
         if not reason:
             return None

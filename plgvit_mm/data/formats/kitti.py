@@ -9,10 +9,10 @@ from pathlib import Path
 from mmengine.registry import DATASETS
 
 from ...files import read_text
-from ..dataset import FolderBoxDataset, Item, size_or_zero
-from ..pairing import by_folder, paired_layout
-from ..records import number, record
-from ..tree import Layout, Tree, peek
+from ..datasets.boxes import label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item, size_or_zero
+from ..discovery.dataset_files import DatasetFiles, Layout, peek
+from ..discovery.pairing import by_folder, paired_layout
 from .base import BOX_TASKS, Format
 
 _LABEL_LINE = re.compile(rb'\W*[A-Za-z][\w-]*([ \t]+-?[\d.]+(e[-+]?\d+)?){14}')  # a name and 14 numbers
@@ -31,8 +31,8 @@ def _read_item(image: Path, label_file: Path) -> Item:
         if line.startswith('DontCare'):
             remarks.append('regions marked DontCare are left out')
             continue
-        with record(label_file, f'line {line_number}'):
-            box = [number(fields[column], 'a corner') for column in _BOX_COLUMNS]
+        with label_error_context(label_file, f'line {line_number}'):
+            box = [parse_number(fields[column], 'a corner') for column in _BOX_COLUMNS]
         instances.append(dict(bbox=box, category=fields[0], ignore_flag=0))
     return dict(
         img_path=str(image),
@@ -63,12 +63,12 @@ class Kitti(Format):
     tasks = BOX_TASKS
     sorts_classes = True
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the text files that start with a KITTI label, and pair them with their images."""
-        label_files = [path for path in tree.label_files({'.txt'}) if _LABEL_LINE.match(peek(path, 400))]
+        label_files = [path for path in data_files.label_files({'.txt'}) if _LABEL_LINE.match(peek(path, 400))]
         if not label_files:
             return None
-        return paired_layout(tree, self.name, by_folder(tree, label_files))
+        return paired_layout(data_files, self.name, by_folder(data_files, label_files))
 
 
 FORMAT = Kitti()

@@ -11,12 +11,12 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...files import read_json, write_text
-from ..dataset import FolderBoxDataset, Item
-from ..index import composed
-from ..outlines import ellipse, extent
-from ..pairing import by_folder, paired_layout
-from ..records import BadRecord, number, record
-from ..tree import Layout, Part, Tree, peek
+from ..datasets.boxes import BadRecord, label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
+from ..discovery.pairing import by_folder, paired_layout
+from ..file_index import nfc
+from ..object_masks import ellipse, extent
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import is_missing, label_paths, polygons_of, stated_or_actual_size
 
@@ -50,7 +50,7 @@ def _read_shape(entry: Mapping[str, Any]) -> _Shape | None:
     """Read one entry of ``shapes``. Return ``None`` for a kind of shape that has no area."""
     pairs = []
     for point in entry['points']:
-        pairs.append([number(value, 'a coordinate') for value in point])
+        pairs.append([parse_number(value, 'a coordinate') for value in point])
     points = np.array(pairs).reshape(-1, 2)
 
     shape_type = entry.get('shape_type') or 'polygon'
@@ -75,17 +75,17 @@ def _to_instance(name: str, shapes: list[_Shape]) -> Item:
 def _read_item(image: Path, label_file: Path) -> Item:
     """Read the labels of one image."""
     content = read_json(label_file)
-    with record(label_file, 'the top level'):
+    with label_error_context(label_file, 'the top level'):
         entries = list(content['shapes'])
         image = _named_image(label_file, content) or image
-        height = int(number(content.get('imageHeight') or 0, 'imageHeight'))
-        width = int(number(content.get('imageWidth') or 0, 'imageWidth'))
+        height = int(parse_number(content.get('imageHeight') or 0, 'imageHeight'))
+        width = int(parse_number(content.get('imageWidth') or 0, 'imageWidth'))
 
     shapes_by_object = defaultdict(list)
     remarks = []
     for index, entry in enumerate(entries):
-        with record(label_file, f'shape {index}'):
-            name = composed(str(entry['label'] or '')).strip()
+        with label_error_context(label_file, f'shape {index}'):
+            name = nfc(str(entry['label'] or '')).strip()
             if not name:
                 raise BadRecord('it has no label')
             shape = None if name == '__ignore__' else _read_shape(entry)
@@ -129,18 +129,18 @@ class LabelMeDataset(FolderBoxDataset):
         return items
 
 
-def _part_by_image_path(tree: Tree, label_file: Path) -> Part | None:
+def _part_by_image_path(data_files: DatasetFiles, label_file: Path) -> DataSource | None:
     """Pair the folder of ``label_file`` with the folder that its ``imagePath`` points to.
 
     Return ``None`` if ``imagePath`` is unusable, or if the image is beside the file and can be found by its name.
     """
     image = _named_image(label_file, read_json(label_file))
-    if image is None or not image.is_relative_to(tree.root):
+    if image is None or not image.is_relative_to(data_files.root):
         return None
-    if image.parent == label_file.parent and tree.has_image(label_file):
+    if image.parent == label_file.parent and data_files.has_image(label_file):
         return None
-    data_prefix = dict(img=tree.relative(image.parent), labels=tree.relative(label_file.parent))
-    return Part(tree.split_of(image.parent, label_file.parent), dict(data_prefix=data_prefix, flat=True))
+    data_prefix = dict(img=data_files.relative(image.parent), labels=data_files.relative(label_file.parent))
+    return DataSource(data_files.split_of(image.parent, label_file.parent), dict(data_prefix=data_prefix, flat=True))
 
 
 def _to_entry(label: str, points: Sequence[float], shape_type: str, group_id: int | None = None) -> dict[str, Any]:
@@ -158,23 +158,23 @@ class LabelMe(Format):
     tasks = BOX_AND_MASK_TASKS
     sorts_classes = True
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the LabelMe files, and pair them with their images by ``imagePath`` or else by name."""
         files_by_folder = defaultdict(list)
-        for path in tree.label_files({'.json'}):
+        for path in data_files.label_files({'.json'}):
             if _is_labelme(path):
                 files_by_folder[path.parent].append(path)
 
         parts = []
         unpaired_files = []
         for label_files in files_by_folder.values():
-            part = _part_by_image_path(tree, label_files[0])
+            part = _part_by_image_path(data_files, label_files[0])
             if part:
                 parts.append(part)
             else:
                 unpaired_files += label_files
         if unpaired_files:
-            paired_by_name = paired_layout(tree, self.name, by_folder(tree, unpaired_files))
+            paired_by_name = paired_layout(data_files, self.name, by_folder(data_files, unpaired_files))
             if paired_by_name:
                 parts += paired_by_name.parts
         return Layout(self.name, parts) if parts else None

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import UserError, abridged
+from ..discovery.class_names import label_map, listed_names
+from ..discovery.dataset_files import DatasetFiles
+from ..discovery.mask_values import MaskStats
+from ..discovery.pairing import Files
 from ..mask_files import IGNORED, packed
-from ..mask_survey import MaskSurvey
-from ..names import label_map, listed_names
-from ..pairing import Files
-from ..tree import Tree
 from . import cityscapes
 
 
@@ -42,11 +42,11 @@ class MaskLegend:
         return list(table.values())
 
 
-def find_legend(tree: Tree, masks: Files, mask_files: Sequence[str], notes: list[str]) -> MaskLegend:
+def find_legend(data_files: DatasetFiles, masks: Files, mask_files: Sequence[str], notes: list[str]) -> MaskLegend:
     """Combine the user's options, the files that name classes, and the content of the masks.
 
     Args:
-        tree: The files of the data folder.
+        data_files: The files of the data folder.
         masks: The folder and tag of the first set of masks, by which Cityscapes is recognised.
         mask_files: All the masks.
         notes: A list to which notes for the user are added.
@@ -54,19 +54,19 @@ def find_legend(tree: Tree, masks: Files, mask_files: Sequence[str], notes: list
     Raises:
         UserError: If the masks can be read in several ways, or hold a value that has no name.
     """
-    legend = _read_names(tree, notes)
-    legend.ignore_values = tree.answers.ignore_value
-    if tree.answers.mask_cut is not None:
-        _use_threshold(legend, tree.answers.mask_cut)
+    legend = _read_names(data_files, notes)
+    legend.ignore_values = data_files.options.ignore_value
+    if data_files.options.mask_cut is not None:
+        _use_threshold(legend, data_files.options.mask_cut)
         return legend
 
-    mask_stats = MaskSurvey(mask_files)
-    _refuse_ambiguous_masks(tree, mask_stats, legend)
+    mask_stats = MaskStats(mask_files)
+    _refuse_ambiguous_masks(data_files, mask_stats, legend)
     pixel_count = mask_stats.values.total()
     legend.pixel_fractions = {value: count / pixel_count for value, count in mask_stats.values.items()}
 
-    if _should_read_colours(tree, mask_stats, legend):
-        _use_colours(tree, mask_stats, legend)
+    if _should_read_colours(data_files, mask_stats, legend):
+        _use_colours(data_files, mask_stats, legend)
     elif legend.colour_table:
         # The table has colours, but the masks hold the indices of its rows.
         legend.value_table = dict(enumerate(legend.names_in_table))
@@ -74,7 +74,7 @@ def find_legend(tree: Tree, masks: Files, mask_files: Sequence[str], notes: list
         _use_cityscapes_classes(legend, masks)
 
     if legend.value_table and not legend.names:
-        _take_names_from_table(tree, legend)
+        _take_names_from_table(data_files, legend)
     return legend
 
 
@@ -83,13 +83,13 @@ def _hex_colours(colours: Iterable[int]) -> list[str]:
     return [f'#{colour:06x}' for colour in colours]
 
 
-def _read_names(tree: Tree, notes: list[str]) -> MaskLegend:
+def _read_names(data_files: DatasetFiles, notes: list[str]) -> MaskLegend:
     """Take the class names from ``--classes``, or else from a table of values or colours, or else from a list."""
-    if tree.answers.classes:
-        return MaskLegend('--classes', names=tree.answers.classes)
-    table, source = label_map(tree, notes)
+    if data_files.options.classes:
+        return MaskLegend('--classes', names=data_files.options.classes)
+    table, source = label_map(data_files, notes)
     if not table:
-        names, source = listed_names(tree)
+        names, source = listed_names(data_files)
         return MaskLegend(source, names=names)
     legend = MaskLegend(source)
     for key, name in table.items():
@@ -113,52 +113,54 @@ def _use_threshold(legend: MaskLegend, threshold: int) -> None:
         legend.names = ['background', 'foreground']
 
 
-def _refuse_ambiguous_masks(tree: Tree, mask_stats: MaskSurvey, legend: MaskLegend) -> None:
+def _refuse_ambiguous_masks(data_files: DatasetFiles, mask_stats: MaskStats, legend: MaskLegend) -> None:
     """Raise an error that names the option to give, if the masks do not clearly hold one value per class."""
     if mask_stats.soft:
-        raise tree.unclear(
+        raise data_files.ambiguity_error(
             f'the masks hold {len(mask_stats.values):,} values, most only along edges, so they are not index masks',
             'For one class with soft edges, give --mask-cut 128. Otherwise save them with no smoothing',
         )
-    if mask_stats.clash and not tree.answers.mask_by:
+    if mask_stats.clash and not data_files.options.mask_by:
         index, files = mask_stats.clash
-        raise tree.unclear(
+        raise data_files.ambiguity_error(
             f'index {index} has different colours in the palettes of {abridged(files, 2)}',
             'Say what gives the class, with --mask-by colour or --mask-by index',
         )
     name_count = len(legend.names_in_table or legend.names)
     values_have_names = name_count > 0 and name_count >= len(mask_stats.values) - 1  # One value may be unnamed.
-    if mask_stats.may_be_objects and not values_have_names and tree.answers.format != 'masks':
+    if mask_stats.may_be_objects and not values_have_names and data_files.options.format != 'masks':
         raise UserError(
-            f'{tree.root}: the values of every mask run 1, 2, 3 and so on. Are they objects or classes? '
+            f'{data_files.root}: the values of every mask run 1, 2, 3 and so on. Are they objects or classes? '
             'Give --task instances for objects, or --format masks for classes.'
         )
 
 
-def _should_read_colours(tree: Tree, mask_stats: MaskSurvey, legend: MaskLegend) -> bool:
+def _should_read_colours(data_files: DatasetFiles, mask_stats: MaskStats, legend: MaskLegend) -> bool:
     """Return whether a pixel's colour gives its class, and not its stored value."""
-    if mask_stats.in_colour or tree.answers.mask_by == 'colour':
+    if mask_stats.in_colour or data_files.options.mask_by == 'colour':
         return True
-    if tree.answers.mask_by == 'index' or not legend.colour_table:
+    if data_files.options.mask_by == 'index' or not legend.colour_table:
         return False
     return set(mask_stats.colours) <= set(legend.colour_table)
 
 
-def _use_colours(tree: Tree, mask_stats: MaskSurvey, legend: MaskLegend) -> None:
+def _use_colours(data_files: DatasetFiles, mask_stats: MaskStats, legend: MaskLegend) -> None:
     """Give each colour a value. Without a table of colours or ``--classes``, a colour's code is its class name."""
     if legend.colour_table:
         unknown = sorted(set(mask_stats.colours) - set(legend.colour_table))
         if unknown:
             problem = f'the masks hold the colours {abridged(_hex_colours(unknown))}, which {legend.source} lacks'
-            raise tree.unclear(problem, 'Add them there')
+            raise data_files.ambiguity_error(problem, 'Add them there')
         colours = _hex_colours(legend.colour_table)
         colour_names = legend.names_in_table
     else:
         if len(mask_stats.colours) > IGNORED:
-            raise tree.unclear(f'the masks hold over {IGNORED} colours', 'A mask must have one colour per class')
+            raise data_files.ambiguity_error(
+                f'the masks hold over {IGNORED} colours', 'A mask must have one colour per class'
+            )
         colours = _hex_colours(sorted(mask_stats.colours))
         colour_names = colours
-        if not tree.answers.classes:
+        if not data_files.options.classes:
             legend.source = 'their colours'
             legend.names = ()  # A list of names does not say which colour has which name.
     legend.dataset_arguments = dict(mask_colours=tuple(colours))
@@ -177,7 +179,7 @@ def _use_cityscapes_classes(legend: MaskLegend, masks: Files) -> None:
     legend.source = "Cityscapes' definition"
 
 
-def _take_names_from_table(tree: Tree, legend: MaskLegend) -> None:
+def _take_names_from_table(data_files: DatasetFiles, legend: MaskLegend) -> None:
     """Make every row of the value table a class, unless its value is ignored."""
     unnamed = set(legend.pixel_fractions) - set(legend.value_table)
     if legend.ignore_values is None:
@@ -185,7 +187,7 @@ def _take_names_from_table(tree: Tree, legend: MaskLegend) -> None:
     unknown = sorted(unnamed - set(legend.ignore_values))
     if unknown:
         problem = f'the masks hold the values {abridged(unknown, 8)}, which {legend.source} lacks'
-        raise tree.unclear(problem, 'Add them, or give --ignore-value')
+        raise data_files.ambiguity_error(problem, 'Add them, or give --ignore-value')
     values = sorted(legend.value_table)
     legend.pixel_fractions = {value: legend.pixel_fractions.get(value, 0.0) for value in values}
     legend.names = [legend.value_table[value] for value in values if value not in legend.ignore_values]

@@ -8,12 +8,12 @@ from mmengine.registry import DATASETS, TRANSFORMS
 
 from ...errors import UserError, abridged
 from ...pictures import default_palette
-from ..dataset import FolderDataset, Item
-from ..facts import Survey
+from ..datasets.folder import FolderDataset, Item
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout
+from ..discovery.mask_values import mask_classes
+from ..discovery.pairing import Files
+from ..discovery.stats import DatasetStats
 from ..mask_files import IGNORED, MASK_SUFFIXES, UNKNOWN, label_table, read_mask
-from ..mask_survey import mask_classes
-from ..pairing import Files
-from ..tree import Layout, Part, Tree
 from .base import Format, PartContents
 from .mask_layout import find_mask_layout
 from .mask_legend import find_legend
@@ -108,7 +108,7 @@ class MaskFolderDataset(FolderDataset):
         return [dict(item, **settings) for item in items]
 
 
-def _is_cityscapes_test(part: Part) -> bool:
+def _is_cityscapes_test(part: DataSource) -> bool:
     """Return whether a part is the test split of Cityscapes."""
     return part.split == 'test' and part.arguments.get('mask_tag', '').startswith('_gtFine')
 
@@ -120,14 +120,14 @@ class Masks(Format):
     title = 'images with masks'
     dataset = 'MaskFolderDataset'
     tasks = ('segmentation',)
-    answers = ('classes', 'ignore_value', 'mask_by', 'mask_cut')
+    options = ('classes', 'ignore_value', 'mask_by', 'mask_cut')
     least_classes = 2
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the masks, and pair them with their images."""
-        return find_mask_layout(tree, self.name, instance_masks=False)
+        return find_mask_layout(data_files, self.name, instance_masks=False)
 
-    def prepare(self, tree: Tree, layout: Layout) -> None:
+    def prepare(self, data_files: DatasetFiles, layout: Layout) -> None:
         """Leave out the test split of Cityscapes, whose labels are not public."""
         if not any(_is_cityscapes_test(part) for part in layout.parts):
             return
@@ -136,17 +136,19 @@ class Masks(Format):
             layout.parts = other_parts
         layout.notes.append("Cityscapes' test masks hold no labels, so that split is left out.")
 
-    def name_classes(self, tree: Tree, layout: Layout, stats: Survey, contents: PartContents) -> None:
+    def name_classes(
+        self, data_files: DatasetFiles, layout: Layout, stats: DatasetStats, contents: PartContents
+    ) -> None:
         """Set the classes, their mask values and the ignored values, and tell each part how to read its masks."""
         mask_files = []
         for _, items in contents:
             mask_files += [item['seg_map_path'] for item in items]
         first_part = layout.parts[0].arguments
-        first_masks = Files(tree.root / first_part['data_prefix']['masks'], first_part.get('mask_tag', ''))
-        legend = find_legend(tree, first_masks, mask_files, stats.notes)
+        first_masks = Files(data_files.root / first_part['data_prefix']['masks'], first_part.get('mask_tag', ''))
+        legend = find_legend(data_files, first_masks, mask_files, stats.notes)
 
         stats.classes, stats.mask_values, stats.ignore_values = mask_classes(
-            tree, legend.pixel_fractions, legend.names, legend.source, legend.ignore_values
+            data_files, legend.pixel_fractions, legend.names, legend.source, legend.ignore_values
         )
         if len(set(stats.classes)) < len(stats.classes):
             raise UserError(f'{legend.source}: a class is named twice.')

@@ -8,11 +8,11 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ..dataset import FolderBoxDataset, Item
+from ..datasets.folder import FolderBoxDataset, Item
+from ..discovery.dataset_files import DatasetFiles, Layout
+from ..discovery.mask_values import MaskStats
 from ..mask_files import MASK_SUFFIXES, read_values
-from ..mask_survey import MaskSurvey
-from ..outlines import Patch
-from ..tree import Layout, Tree
+from ..object_masks import CroppedMask
 from .base import Format
 from .common import sample_evenly
 from .mask_layout import find_mask_layout
@@ -21,13 +21,13 @@ _MAX_OBJECTS = 10_000  # in one image
 _VOC_BORDER = 255  # Pascal VOC draws this value around each object.
 
 
-def _crop_to_pixels(rows: np.ndarray, columns: np.ndarray) -> Patch:
+def _crop_to_pixels(rows: np.ndarray, columns: np.ndarray) -> CroppedMask:
     """Return the smallest mask that contains the pixels at these coordinates."""
     top = int(rows.min())
     left = int(columns.min())
     pixels = np.zeros((rows.max() - top + 1, columns.max() - left + 1), bool)
     pixels[rows - top, columns - left] = True
-    return Patch(pixels, left, top)
+    return CroppedMask(pixels, left, top)
 
 
 @DATASETS.register_module()
@@ -89,32 +89,32 @@ class ObjectMasks(Format):
     title = 'instance masks'
     dataset = 'ObjectMaskDataset'
     tasks = ('instances', 'detection')
-    answers = ('classes', 'ignore_value')
+    options = ('classes', 'ignore_value')
     weak = True
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the masks, and pair them with their images."""
-        return find_mask_layout(tree, self.name, instance_masks=True)
+        return find_mask_layout(data_files, self.name, instance_masks=True)
 
-    def objection(self, tree: Tree, layout: Layout, task: str | None) -> str | None:
+    def objection(self, data_files: DatasetFiles, layout: Layout, task: str | None) -> str | None:
         """Object unless the user gave a task and the values of the masks run 1, 2, 3 and so on."""
         dataset = ObjectMaskDataset(
-            data_root=str(tree.root), metainfo=dict(classes=()), lazy_init=True, **layout.parts[0].arguments
+            data_root=str(data_files.root), metainfo=dict(classes=()), lazy_init=True, **layout.parts[0].arguments
         )
         pairs = dataset.labelled_pairs('masks', MASK_SUFFIXES, dataset.mask_tag)
         mask_files = [str(mask_file) for _, mask_file in pairs]
-        if task and MaskSurvey(sample_evenly(mask_files)).counts_from_one:
+        if task and MaskStats(sample_evenly(mask_files)).counts_from_one:
             return None
         return "The masks' values may be classes. If each value is one object, give --format objects"
 
-    def prepare(self, tree: Tree, layout: Layout) -> None:
+    def prepare(self, data_files: DatasetFiles, layout: Layout) -> None:
         """Name the one class, and tell each part which values to ignore."""
-        if len(tree.answers.classes) > 1:
+        if len(data_files.options.classes) > 1:
             raise UserError('Instance masks have one class, so --classes takes one name.')
-        layout.classes = list(tree.answers.classes) or ['object']
+        layout.classes = list(data_files.options.classes) or ['object']
         layout.classes_from = '--classes, or "object"'
         for part in layout.parts:
-            ignore_values = tree.answers.ignore_value
+            ignore_values = data_files.options.ignore_value
             if ignore_values is None and 'SegmentationObject' in part.arguments['data_prefix']['masks']:
                 ignore_values = [_VOC_BORDER]
             if ignore_values:

@@ -8,12 +8,12 @@ from lxml import etree
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ...files import replacing
-from ..dataset import FolderBoxDataset, Item
-from ..index import FileIndex, composed
-from ..pairing import by_folder, paired_layout
-from ..records import BadRecord, number, record
-from ..tree import Layout, Tree
+from ...files import atomic_write
+from ..datasets.boxes import BadRecord, label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item
+from ..discovery.dataset_files import DatasetFiles, Layout
+from ..discovery.pairing import by_folder, paired_layout
+from ..file_index import FileIndex, nfc
 from .base import BOX_TASKS, Format
 from .common import XmlElement, is_missing, label_paths, peek_ascii, read_xml, stated_or_actual_size
 
@@ -28,10 +28,10 @@ def _is_voc(path: Path) -> bool:
 
 def _read_object(element: XmlElement, remarks: list[str], use_difficult: bool) -> Item:
     """Convert an ``<object>`` element to an instance. Add to ``remarks`` if its box had to be corrected."""
-    name = composed(element.findtext('name', '').strip())
+    name = nfc(element.findtext('name', '').strip())
     if not name:
         raise BadRecord('it has no name')
-    x1, y1, x2, y2 = (number(element.findtext(f'bndbox/{tag}'), tag) for tag in ('xmin', 'ymin', 'xmax', 'ymax'))
+    x1, y1, x2, y2 = (parse_number(element.findtext(f'bndbox/{tag}'), tag) for tag in ('xmin', 'ymin', 'xmax', 'ymax'))
     if x1 > x2 or y1 > y2:
         remarks.append(_REVERSED_REMARK)
         x1, x2 = sorted((x1, x2))
@@ -50,16 +50,16 @@ def _read_object(element: XmlElement, remarks: list[str], use_difficult: bool) -
 def _read_item(image: Path, label_file: Path, use_difficult: bool) -> Item:
     """Read the labels of one image."""
     root = read_xml(label_file)
-    with record(label_file, 'the top level'):
+    with label_error_context(label_file, 'the top level'):
         if root.tag != 'annotation':
             raise BadRecord(f'it is <{root.tag}>, where Pascal VOC has <annotation>')
-        height = int(number(root.findtext('size/height') or 0, 'height'))
-        width = int(number(root.findtext('size/width') or 0, 'width'))
+        height = int(parse_number(root.findtext('size/height') or 0, 'height'))
+        width = int(parse_number(root.findtext('size/width') or 0, 'width'))
 
     instances = []
     remarks: list[str] = []
     for index, element in enumerate(root.findall('object')):
-        with record(label_file, f'object {index}'):
+        with label_error_context(label_file, f'object {index}'):
             instances.append(_read_object(element, remarks, use_difficult))
 
     height, width = stated_or_actual_size(height, width, image)
@@ -124,22 +124,22 @@ class Voc(Format):
     title = 'Pascal VOC'
     dataset = 'VOCFolderDataset'
     tasks = BOX_TASKS
-    answers = ('use_crowds',)
+    options = ('use_crowds',)
     sorts_classes = True
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the XML files that are named after an image, and pair them with their images."""
-        label_files = [path for path in tree.label_files({'.xml'}) if tree.has_image(path)]
+        label_files = [path for path in data_files.label_files({'.xml'}) if data_files.has_image(path)]
         if not label_files:
             return None
-        return paired_layout(tree, self.name, by_folder(tree, label_files))
+        return paired_layout(data_files, self.name, by_folder(data_files, label_files))
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
         """Write an XML file for each image to ``root / 'annotations'``."""
         for item, path in zip(items, label_paths(root, items, 'annotations', '.xml'), strict=True):
-            with record(item['img_path'], 'a name that XML cannot hold'):
+            with label_error_context(item['img_path'], 'a name that XML cannot hold'):
                 content = _to_xml(item, classes)
-            with replacing(path) as stream:
+            with atomic_write(path) as stream:
                 stream.write(content)
 
 

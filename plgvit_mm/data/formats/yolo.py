@@ -15,12 +15,12 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
 from ...files import read_text, write_text
-from ..dataset import FolderBoxDataset, Item, size_or_zero
+from ..datasets.boxes import BadRecord, label_error_context, parse_number
+from ..datasets.folder import FolderBoxDataset, Item, size_or_zero
+from ..discovery.class_names import NAME_FILES, agreed, name_lists
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
+from ..discovery.pairing import by_folder, paired_layout
 from ..images import files_below
-from ..names import NAME_FILES, agreed, name_lists
-from ..pairing import by_folder, paired_layout
-from ..records import BadRecord, number, record
-from ..tree import Layout, Part, Tree, peek
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import is_missing, label_paths, peek_ascii, polygons_of
 from .yolo_columns import BOX_FIELDS, should_read_boxes_only
@@ -36,7 +36,7 @@ def _is_yolo(path: Path) -> bool:
 
 def _read_line(fields: list[str], height: int, width: int) -> Item:
     """Convert the fields of one line to an instance in pixels. Its ``number`` is the class number in the file."""
-    class_number, *values = (number(field, 'a value') for field in fields)
+    class_number, *values = (parse_number(field, 'a value') for field in fields)
     if class_number < 0 or not class_number.is_integer():
         raise BadRecord(f'the class is {fields[0]}, not a whole number from 0 up')
     if len(values) < 4 or len(values) % 2:
@@ -131,44 +131,44 @@ class YOLOFolderDataset(FolderBoxDataset):
                 continue
             if self.boxes_only:
                 fields = fields[:BOX_FIELDS]
-            with record(label_file, f'line {line_number}'):
+            with label_error_context(label_file, f'line {line_number}'):
                 instance = _read_line(fields, height, width)
                 instance['category'] = _class_name(instance['number'], names)
             item['instances'].append(instance)
         return item
 
 
-def _is_empty_label_file(tree: Tree, path: Path) -> bool:
+def _is_empty_label_file(data_files: DatasetFiles, path: Path) -> bool:
     """Return whether a text file is the label file of an image with no objects."""
-    return path.name.lower() not in NAME_FILES and tree.has_image(path) and not peek(path, 40).strip()
+    return path.name.lower() not in NAME_FILES and data_files.has_image(path) and not peek(path, 40).strip()
 
 
-def _background_parts(tree: Tree, labelled_parts: list[Part]) -> list[Part]:
+def _background_parts(data_files: DatasetFiles, labelled_parts: list[DataSource]) -> list[DataSource]:
     """Return a part for each training folder in ``data.yaml`` that has images but no labels."""
-    labelled_folders = {tree.root / part.arguments['data_prefix']['img'] for part in labelled_parts}
+    labelled_folders = {data_files.root / part.arguments['data_prefix']['img'] for part in labelled_parts}
     labelled_or_above: set[Path] = set()
     for folder in labelled_folders:
-        labelled_or_above.update(tree.upwards(folder))
+        labelled_or_above.update(data_files.upwards(folder))
 
     parts = []
-    for folder, split in tree.declared.items():
-        is_below_labelled = not labelled_folders.isdisjoint(tree.upwards(folder))
+    for folder, split in data_files.declared.items():
+        is_below_labelled = not labelled_folders.isdisjoint(data_files.upwards(folder))
         if folder in labelled_or_above or is_below_labelled:
             continue
         if split == 'train' and folder.is_dir() and files_below(folder):
-            data_prefix = dict(img=tree.relative(folder), labels=tree.relative(folder))
-            parts.append(Part(split, dict(data_prefix=data_prefix, background=True)))
+            data_prefix = dict(img=data_files.relative(folder), labels=data_files.relative(folder))
+            parts.append(DataSource(split, dict(data_prefix=data_prefix, background=True)))
     return parts
 
 
-def _names_of_each_part(tree: Tree, parts: list[Part]) -> list[tuple[list[str], str]]:
+def _names_of_each_part(data_files: DatasetFiles, parts: list[DataSource]) -> list[tuple[list[str], str]]:
     """Return the class names of each part, and the file or option that gives them.
 
     The nearest folder above the labels that has a file of names decides. If there is none, all such files must agree.
     """
-    if tree.answers.classes:
-        return [(list(tree.answers.classes), '--classes') for _ in parts]
-    names_by_file = name_lists(tree)
+    if data_files.options.classes:
+        return [(list(data_files.options.classes), '--classes') for _ in parts]
+    names_by_file = name_lists(data_files)
     lists_by_folder: dict[Path, dict[Path, list[str]]] = defaultdict(dict)
     for path, names in names_by_file.items():
         lists_by_folder[path.parent][path] = names
@@ -176,11 +176,11 @@ def _names_of_each_part(tree: Tree, parts: list[Part]) -> list[tuple[list[str], 
     results = []
     for part in parts:
         nearest = names_by_file
-        for folder in tree.upwards(tree.root / part.arguments['data_prefix']['labels']):
+        for folder in data_files.upwards(data_files.root / part.arguments['data_prefix']['labels']):
             if folder in lists_by_folder:
                 nearest = lists_by_folder[folder]
                 break
-        results.append(agreed(tree, nearest))
+        results.append(agreed(data_files, nearest))
     return results
 
 
@@ -219,26 +219,26 @@ class Yolo(Format):
     title = 'YOLO text'
     dataset = 'YOLOFolderDataset'
     tasks = BOX_AND_MASK_TASKS
-    answers = ('classes', 'columns')
+    options = ('classes', 'columns')
 
-    def find(self, tree: Tree) -> Layout | None:
+    def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the text files that start with a YOLO label, and pair them with their images."""
-        text_files = tree.label_files({'.txt'})
+        text_files = data_files.label_files({'.txt'})
         label_files = [path for path in text_files if _is_yolo(path)]
         if not label_files:
             return None
-        label_files += [path for path in text_files if _is_empty_label_file(tree, path)]
-        layout = paired_layout(tree, self.name, by_folder(tree, label_files))
+        label_files += [path for path in text_files if _is_empty_label_file(data_files, path)]
+        layout = paired_layout(data_files, self.name, by_folder(data_files, label_files))
         if layout:
-            layout.parts += _background_parts(tree, layout.parts)
+            layout.parts += _background_parts(data_files, layout.parts)
         return layout
 
-    def prepare(self, tree: Tree, layout: Layout) -> None:
+    def prepare(self, data_files: DatasetFiles, layout: Layout) -> None:
         """Find the class names of each part, and decide how to read lines that are longer than a box."""
-        boxes_only = should_read_boxes_only(tree, layout)
+        boxes_only = should_read_boxes_only(data_files, layout)
         names_of_parts = []
         sources = []
-        for names, source in _names_of_each_part(tree, layout.parts):
+        for names, source in _names_of_each_part(data_files, layout.parts):
             names_of_parts.append(names)
             if source and source not in sources:
                 sources.append(source)

@@ -3,38 +3,40 @@
 import numpy as np
 
 from ...files import read_text
-from ..tree import Layout, Tree
+from ..discovery.dataset_files import DatasetFiles, Layout
 from .common import sample_evenly
 
 BOX_FIELDS = 5  # the class, the centre's x and y, the width and the height
 
 
-def should_read_boxes_only(tree: Tree, layout: Layout) -> bool:
+def should_read_boxes_only(data_files: DatasetFiles, layout: Layout) -> bool:
     """Return whether to read only the class and the box of each line, and skip any further numbers.
 
     Raises:
         UserError: If the lines could be polygons or boxes, so that the user must give ``--columns``.
     """
-    if tree.answers.columns:
-        return tree.answers.columns == 'boxes'
-    for manifest in tree.manifests:
+    if data_files.options.columns:
+        return data_files.options.columns == 'boxes'
+    for manifest in data_files.manifests:
         if 'kpt_shape' in manifest.content:
-            name = tree.relative(manifest.path)
+            name = data_files.relative(manifest.path)
             layout.notes.append(f'{name} describes keypoints. They are left out, and the boxes are read.')
             return True
 
-    folders = {tree.root / part.arguments['data_prefix']['labels'] for part in layout.parts}
-    label_files = [path for path in tree.label_files({'.txt'}) if tree.has_image(path) and folders & set(path.parents)]
+    folders = {data_files.root / part.arguments['data_prefix']['labels'] for part in layout.parts}
+    label_files = [
+        path for path in data_files.label_files({'.txt'}) if data_files.has_image(path) and folders & set(path.parents)
+    ]
     rows = []
     for path in sample_evenly(label_files):
         rows += [line.split() for line in read_text(path).splitlines() if line.strip()]
     extra_columns = _guess_extra_columns(rows)
     if extra_columns:
         problem = (
-            f'every line, as in {tree.relative(label_files[0])}, has {len(rows[0]) - 1} numbers after its class, '
+            f'every line, as in {data_files.relative(label_files[0])}, has {len(rows[0]) - 1} numbers after its class, '
             f'which may be a box and {extra_columns}'
         )
-        raise tree.unclear(problem, 'Say which with --columns boxes or --columns polygons')
+        raise data_files.ambiguity_error(problem, 'Say which with --columns boxes or --columns polygons')
     return False
 
 

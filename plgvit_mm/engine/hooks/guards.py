@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from ...errors import UserError, abridged
-from ...log import say
+from ...log import log_to_console
 from ..distributed import reduce_over_ranks
 
 # Under float16, a run stops when this many steps have overflowed within the window.
@@ -96,9 +96,9 @@ class PrecisionHook(Hook):
         name = str(self.dtype).removeprefix('torch.')
         runner.message_hub.update_info('precision', name)
         if self.dtype.itemsize < torch.float32.itemsize:
-            say(f'Precision: {name}, mixed, as seen in the first step.')
+            log_to_console(f'Precision: {name}, mixed, as seen in the first step.')
             return
-        say(f'Precision: {name}, as seen in the first step.')
+        log_to_console(f'Precision: {name}, as seen in the first step.')
         wrapper = runner.optim_wrapper
         if isinstance(wrapper, AmpOptimWrapper) and wrapper.cast_dtype != torch.float32:
             raise UserError(f'Mixed precision is configured, but the model computed in {name}. Leave out --amp.')

@@ -12,14 +12,14 @@ from mmengine.hooks import Hook
 from mmengine.structures import BaseDataElement
 
 from ...checkpoints.download import is_remote
+from ...config.loading import evaluators_of, value_range_of
 from ...config.wrappers import unwrap_datasets
 from ...errors import UserError
 from ...evaluation.coco import coco_results
 from ...evaluation.page import write_report
 from ...files import write_text
-from ...log import say
+from ...log import log_to_console
 from ...tasks import task_for
-from ..config import evaluators_of, value_range_of
 
 if TYPE_CHECKING:
     from ..runner import PLGViTRunner
@@ -116,7 +116,7 @@ class ReportHook(Hook):
         # A class that the annotation file lacks has no id.
         category_ids = [-1 if category_id is None else category_id for category_id in category_ids]
         write_text(path, json.dumps(coco_results(summaries, category_ids)))
-        say(f"COCO's results file: {path}")
+        log_to_console(f"COCO's results file: {path}")
 
     def _write_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary]) -> None:
         cfg = runner.cfg
@@ -129,7 +129,7 @@ class ReportHook(Hook):
         model_file = cfg.get('load_from') or cfg.model.get('file', 'A model')  # an exported model has a `file`
         title = f'{Path(model_file).name} on {len(summaries):,} images'
         path = write_report(self.task.report(summaries, meta), title, Path(runner.work_dir))
-        say(f'Report: {path}')
+        log_to_console(f'Report: {path}')
 
 
 def _max_detections(cfg: Config) -> int:

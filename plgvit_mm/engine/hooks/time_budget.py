@@ -12,10 +12,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop
 
 from ...checkpoints.metadata import BudgetProgress, read_metadata
-from ...data.dataset import size_or_zero
+from ...data import tile_grid
+from ...data.datasets.folder import size_or_zero
 from ...errors import UserError
-from ...log import say
-from ...tasks import tiling
+from ...log import log_to_console
 from ..distributed import reduce_over_ranks
 from ..lr_schedule import lr_curve
 
@@ -47,7 +47,7 @@ def _validation_steps(runner: 'PLGViTRunner') -> float:
     tile_size = runner.cfg.get('tile_size')
     if tile_size:
         image_size = size_or_zero(Path(dataset.get_data_info(0)['img_path']))
-        tiles_per_image = math.prod(len(tiling.starts(length, tile_size)) for length in image_size)
+        tiles_per_image = math.prod(len(tile_grid.starts(length, tile_size)) for length in image_size)
     return len(dataset) * tiles_per_image / runner.plan.total / 3
 
 
@@ -68,7 +68,9 @@ class DurationHook(Hook):
     def _report(self, runner: 'PLGViTRunner', seconds_per_step: float) -> None:
         if runner.budget:
             seconds_left = runner.budget.seconds - runner.budget.elapsed
-            say(f'Time: the budget has {format_duration(seconds_left)} left, at {seconds_per_step:.2f} s per step.')
+            log_to_console(
+                f'Time: the budget has {format_duration(seconds_left)} left, at {seconds_per_step:.2f} s per step.'
+            )
             return
         loop = runner.train_loop
         steps_left = runner.max_iters - runner.iter - 1
@@ -77,7 +79,7 @@ class DurationHook(Hook):
             steps_between_validations *= len(loop.dataloader)
         validations_left = math.ceil(steps_left / max(steps_between_validations, 1))
         seconds = seconds_per_step * (steps_left + validations_left * _validation_steps(runner))
-        say(
+        log_to_console(
             f'Time: this run will take about {format_duration(seconds)}: '
             f'{steps_left:,} more steps at {seconds_per_step:.2f} s. --time fits it to a budget, as in --time 20m.'
         )

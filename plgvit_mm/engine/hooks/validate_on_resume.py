@@ -8,7 +8,7 @@ from mmengine.runner import EpochBasedTrainLoop
 
 from ...errors import UserError
 from ...evaluation.results_file import read_results
-from ...log import say
+from ...log import log_to_console
 from ..distributed import reduce_over_ranks
 from ..loops import batches_done_in_epoch
 from ..start import Mode
@@ -26,7 +26,7 @@ class ValidateOnResumeHook(Hook):
             return
         is_missing = _is_validation_due(runner) and not _was_validated(runner, Path(start.source).parent)
         if reduce_over_ranks(is_missing, 'max'):
-            say(f'Step {runner.iter:,} was saved but never validated.')
+            log_to_console(f'Step {runner.iter:,} was saved but never validated.')
             runner.val_loop.run()
 
 

@@ -11,10 +11,10 @@ from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.model import BaseModel
 
-from ...compat.scoped import workarounds
+from ...config.loading import pipeline_for_predicting, value_range_of
 from ...engine.building import in_scope
-from ...engine.config import pipeline_for_predicting, value_range_of
-from ...errors import blame
+from ...errors import reraise_as_user_error
+from ...patches.applying import patches_for_run
 from ...tasks import task_for
 from ...tasks.result import Result
 from .base import Backend
@@ -55,7 +55,7 @@ class PyTorchBackend(Backend):
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Return a context in which the model can run: with its task's registries, and our patches of upstream."""
-        with in_scope(self.cfg), workarounds(self.cfg.default_scope, by_name=False):
+        with in_scope(self.cfg), patches_for_run(self.cfg.default_scope, by_name=False):
             yield
 
     def _test_cfgs_with_threshold(self) -> list[MutableMapping[str, Any]]:
@@ -90,7 +90,7 @@ class PyTorchBackend(Backend):
         for transform in transforms:
             if zoom != 1 and isinstance(transform.get('scale'), (list, tuple)):
                 transform['scale'] = tuple(round(side * zoom) for side in transform['scale'])
-        with in_scope(self.cfg), blame(f'{self.cfg.filename}: test pipeline'):
+        with in_scope(self.cfg), reraise_as_user_error(f'{self.cfg.filename}: test pipeline'):
             return Compose(transforms)
 
     def _preprocess(self, image: np.ndarray, without: Collection[str] = (), zoom: float = 1.0) -> dict[str, Any]:

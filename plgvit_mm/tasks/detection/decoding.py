@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from ...data.outlines import Patch, Runs, encode
+from ...data.object_masks import RLE, CroppedMask, encode
 
 if TYPE_CHECKING:
     from mmengine.structures import InstanceData, PixelData
@@ -20,7 +20,7 @@ class DecodedObjects(NamedTuple):
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
-    masks: list[Runs] | None
+    masks: list[RLE] | None
 
 
 def decode_instances(instances: 'InstanceData', threshold: float, with_masks: bool = True) -> DecodedObjects:
@@ -45,7 +45,7 @@ def decode_panoptic(panoptic: 'PixelData', class_count: int) -> DecodedObjects:
     height, width = segment_map.shape
     segment_ids = np.unique(segment_map)
     segment_ids = segment_ids[segment_ids % _INSTANCE_OFFSET < class_count]  # the next label marks unassigned pixels
-    masks = [Patch.of(segment_map == segment_id) for segment_id in segment_ids]
+    masks = [CroppedMask.of(segment_map == segment_id) for segment_id in segment_ids]
     return DecodedObjects(
         boxes=np.array([mask.box for mask in masks], np.float32).reshape(-1, 4),
         scores=np.full(len(masks), np.nan),
@@ -54,7 +54,7 @@ def decode_panoptic(panoptic: 'PixelData', class_count: int) -> DecodedObjects:
     )
 
 
-def _paste_mask(probabilities: np.ndarray, box: np.ndarray) -> Patch:
+def _paste_mask(probabilities: np.ndarray, box: np.ndarray) -> CroppedMask:
     """Stretch a mask head's small map of probabilities over its box, and cut it at 0.5."""
     top_left = np.floor(box[:2]).astype(int)
     bottom_right = np.ceil(box[2:]).astype(int) + 1
@@ -68,7 +68,7 @@ def _paste_mask(probabilities: np.ndarray, box: np.ndarray) -> Patch:
     stretched = cv2.warpAffine(probabilities, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
     left, top = top_left.tolist()
-    return Patch.of(stretched >= 0.5, left, top)
+    return CroppedMask.of(stretched >= 0.5, left, top)
 
 
 def decode_outputs(

@@ -8,7 +8,7 @@ from ...errors import UserError
 from ..base import CLASSES, InitDefaults, Plan, Settings, step
 
 if TYPE_CHECKING:
-    from ...data.facts import Survey
+    from ...data.discovery.stats import DatasetStats
 
 MIN_OBJECT_SIZE = 16  # in pixels: two cells of the finest feature map that the default detector reads
 _MIN_IMAGE_SIZE = 320
@@ -26,7 +26,7 @@ def _round_up(value: float, multiple: int) -> int:
     return multiple * math.ceil(value / multiple)
 
 
-def _random_tile(stats: 'Survey', side: int) -> Settings:
+def _random_tile(stats: 'DatasetStats', side: int) -> Settings:
     """Return the transform that cuts training tiles. If objects can fill half a tile, some tiles show a wider area."""
     largest_object = stats.high_side * stats.size[1]
     if largest_object > side / 2:
@@ -53,7 +53,7 @@ class DetectionDefaults(InitDefaults):
     least_epochs = 12
     with_masks: ClassVar[bool] = False
 
-    def image_size(self, stats: 'Survey', lightweight: bool) -> int:
+    def image_size(self, stats: 'DatasetStats', lightweight: bool) -> int:
         """Return the images' own size, within the usual range. A lightweight model gets just what the objects need."""
         # The object sizes are fractions of the image's long side.
         if lightweight:
@@ -63,14 +63,14 @@ class DetectionDefaults(InitDefaults):
             side = max(stats.size[1], side_for_objects)
         return min(max(side, _MIN_IMAGE_SIZE), _MAX_IMAGE_SIZE)
 
-    def tile_size(self, stats: 'Survey', lightweight: bool) -> int | None:
+    def tile_size(self, stats: 'DatasetStats', lightweight: bool) -> int | None:
         images_must_shrink = stats.size[1] > 1.2 * _MAX_IMAGE_SIZE
         objects_become_too_small = 0 < stats.low_side * _MAX_IMAGE_SIZE < MIN_OBJECT_SIZE
         if images_must_shrink and objects_become_too_small:
             return 512 if lightweight else 1024
         return None
 
-    def notes(self, stats: 'Survey', image_size: int) -> Iterator[str]:
+    def notes(self, stats: 'DatasetStats', image_size: int) -> Iterator[str]:
         median_size = stats.object_side * image_size
         if 0 < median_size < MIN_OBJECT_SIZE:
             yield (
@@ -78,7 +78,7 @@ class DetectionDefaults(InitDefaults):
                 'Raise --image-size, or give --tile.'
             )
 
-    def _load_annotations(self, stats: 'Survey', training: bool) -> Settings:
+    def _load_annotations(self, stats: 'DatasetStats', training: bool) -> Settings:
         if not self.with_masks:
             return step('LoadAnnotations', with_bbox=True)
         if not stats.crowded:
@@ -88,7 +88,7 @@ class DetectionDefaults(InitDefaults):
             return step('LoadAnnotations', with_bbox=True, with_mask=True, poly2mask=False)
         return step('LoadAnnotations', with_bbox=True)
 
-    def pipelines(self, stats: 'Survey', plan: Plan) -> Settings:
+    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
         size = (plan.image_size, plan.image_size)
         train_pipeline = [
             self._load_annotations(stats, training=True),
@@ -138,7 +138,7 @@ class DetectionDefaults(InitDefaults):
             model['bbox_head']['anchor_generator'] = dict(strides=strides)
         return model
 
-    def _two_stage_heads(self, stats: 'Survey', head_channels: int) -> Settings:
+    def _two_stage_heads(self, stats: 'DatasetStats', head_channels: int) -> Settings:
         roi_head: Settings = dict(bbox_head=dict(num_classes=CLASSES))
         if self.with_masks:
             roi_head['mask_head'] = dict(num_classes=CLASSES, num_convs=2, norm_cfg=_GROUP_NORM)
@@ -147,7 +147,7 @@ class DetectionDefaults(InitDefaults):
             model['train_cfg'] = dict(rcnn=dict(sampler=dict(num=2 * head_channels)))
         return model
 
-    def heads(self, stats: 'Survey', plan: Plan, head_channels: int) -> Settings:
+    def heads(self, stats: 'DatasetStats', plan: Plan, head_channels: int) -> Settings:
         if _is_two_stage(plan.model):
             model = self._two_stage_heads(stats, head_channels)
         else:
@@ -166,10 +166,10 @@ class InstanceDefaults(DetectionDefaults):
     models = dict(mask_rcnn='mask_rcnn_plgvit_t_1x')
     with_masks = True
 
-    def dataset_options(self, stats: 'Survey') -> Settings:
+    def dataset_options(self, stats: 'DatasetStats') -> Settings:
         return dict(with_mask='polygons' if stats.crowded else True)
 
-    def notes(self, stats: 'Survey', image_size: int) -> Iterator[str]:
+    def notes(self, stats: 'DatasetStats', image_size: int) -> Iterator[str]:
         if not stats.outlined:
             raise UserError(
                 f'{stats.root}: the labels have boxes, but no polygons or masks to learn from. Use --task detection.'

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.outlines import Patch, Runs
+from ...data.object_masks import RLE, CroppedMask
 from ...pictures import Canvas
 from ..result import JsonDict, Result
 
@@ -25,7 +25,7 @@ class Detections(Result):
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
-    runs: list[Runs] | None = field(default=None, repr=False)
+    runs: list[RLE] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -46,7 +46,7 @@ class Detections(Result):
         height, width = self.image.shape[:2]
         masks = np.zeros((len(self), height, width), bool)
         for index, encoded_mask in enumerate(self.runs):
-            cropped = Patch.decode(encoded_mask)
+            cropped = CroppedMask.decode(encoded_mask)
             x1, y1, x2, y2 = cropped.box
             masks[index, y1:y2, x1:x2] = cropped.pixels
         return masks
@@ -81,7 +81,7 @@ class Detections(Result):
     def paint(self, canvas: Canvas) -> None:
         if self.runs:
             for label, encoded_mask in zip(self.labels, self.runs, strict=True):
-                cropped = Patch.decode(encoded_mask)
+                cropped = CroppedMask.decode(encoded_mask)
                 canvas.tint(cropped.pixels, canvas.colours[label], cropped.left, cropped.top)
         has_scores = not np.isnan(self.scores).any()
         canvas.instances(self.boxes, self.labels, self.scores if has_scores else None)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mmengine.model import BaseModel
     from mmengine.structures import InstanceData
 
-    from ...evaluation.coco import Scored
+    from ...evaluation.coco import ImageDetections
     from ...evaluation.report import Report
 
 
@@ -33,7 +33,7 @@ def _paint_instances(canvas: Canvas, instances: 'InstanceData | None', ignored: 
     canvas.instances(boxes.numpy(), instances.labels.tolist(), masks=masks, ignored=ignored)
 
 
-class DetectionTask(DetectionDefaults, Task[Detections, 'Scored']):
+class DetectionTask(DetectionDefaults, Task[Detections, 'ImageDetections']):
     """Object detection with MMDetection's heads."""
 
     name = 'detection'
@@ -48,8 +48,8 @@ class DetectionTask(DetectionDefaults, Task[Detections, 'Scored']):
 
     def predict_samples(self, model: 'BaseModel', batch: dict[str, Any]) -> list['DetDataSample']:
         """Run the model, with a patch that makes a mask head return run-length encodings in place of bitmaps."""
-        from ...compat.scoped import apply_patches
-        from ...compat.table import Lifetime
+        from ...patches.applying import apply_patches
+        from ...patches.table import Lifetime
 
         with apply_patches(Lifetime.MASK_PREDICTION):
             return super().predict_samples(model, batch)
@@ -112,8 +112,8 @@ class DetectionTask(DetectionDefaults, Task[Detections, 'Scored']):
 
     def observe(
         self, sample: 'DetDataSample', item: Mapping[str, Any], classes: Sequence[str], with_masks: bool
-    ) -> 'Scored | None':
-        from ...evaluation.coco import Scored
+    ) -> 'ImageDetections | None':
+        from ...evaluation.coco import ImageDetections
 
         if 'pred_instances' not in sample or 'instances' not in item:
             return None
@@ -122,14 +122,14 @@ class DetectionTask(DetectionDefaults, Task[Detections, 'Scored']):
             instance.pop('mask', None)  # the report compares only boxes
         objects = decode_instances(sample.pred_instances, 0.0, with_masks)
         image_id = item.get('source_id', item.get('img_id'))
-        return Scored(item['img_path'], tuple(sample.ori_shape), truth, *objects, image_id)
+        return ImageDetections(item['img_path'], tuple(sample.ori_shape), truth, *objects, image_id)
 
-    def threshold(self, observations: list['Scored']) -> float | None:
+    def threshold(self, observations: list['ImageDetections']) -> float | None:
         from ...evaluation.matching import best_threshold
 
         return best_threshold(observations)
 
-    def report(self, observations: list['Scored'], meta: Metadata) -> 'Report':
+    def report(self, observations: list['ImageDetections'], meta: Metadata) -> 'Report':
         from ...evaluation.box_report import box_report
 
         return box_report(observations, meta)

@@ -5,7 +5,7 @@ import sys
 import pytest
 from PIL import Image
 
-from plgvit_mm.ops import earning
+from plgvit_mm.ops import selftest
 
 from . import ON_STANDIN, photos
 
@@ -26,7 +26,7 @@ def fresh_kernel_trials(tmp_path_factory):
         patch.setenv('XDG_CACHE_HOME', str(tmp_path_factory.mktemp('cache')))
         if ON_STANDIN:
             # The real trial runs in a new process, which would have no stand-in.
-            patch.setattr(earning, 'TRIAL', trial_reporting(speed=0.5))
+            patch.setattr(selftest, 'TRIAL', trial_reporting(speed=0.5))
         yield
 
 
@@ -34,10 +34,10 @@ def fresh_kernel_trials(tmp_path_factory):
 def set_trial_speed(monkeypatch, tmp_path):
     """A function that decides what each trial of this test reports. Earlier results are hidden from it."""
     monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path))
-    monkeypatch.setattr(earning, '_known', {})
+    monkeypatch.setattr(selftest, '_known', {})
 
     def set_speed(speed):
-        monkeypatch.setattr(earning, 'TRIAL', trial_reporting(speed))
+        monkeypatch.setattr(selftest, 'TRIAL', trial_reporting(speed))
 
     return set_speed
 

@@ -12,9 +12,9 @@ from torch.torch_version import TorchVersion
 
 from plgvit_mm import PLGViT
 from plgvit_mm.analysis.speed import agreement, backbones, detectors, kernel_trial
-from plgvit_mm.engine.config import load_config
+from plgvit_mm.config.loading import load_config
 from plgvit_mm.models.arch import ARCHS
-from plgvit_mm.ops import paths, precision, replay
+from plgvit_mm.ops import dispatch, precision, replay
 
 from ...helpers import plgvit, scrambled, shell
 from ..prepare_gpu import run_kernels_once
@@ -29,7 +29,7 @@ SHALLOW = dict(embed_dims=16, depths=(1, 1, 1, 1), head_dim=8)
 @pytest.fixture
 def kernels(monkeypatch):
     """For a test of the Triton kernels. The stand-in counts their launches, and leaves their outputs unwritten."""
-    obstacle = paths.obstacle(torch.empty(1, 3, 1, 1, device=CUDA))
+    obstacle = dispatch.triton_unsupported_reason(torch.empty(1, 3, 1, 1, device=CUDA))
     if obstacle:
         pytest.skip(obstacle)
     if ON_STANDIN:
@@ -157,7 +157,7 @@ def test_the_first_checks_of_verify_pass(small_check_images, monkeypatch):
 @pytest.mark.skipif(ON_STANDIN, reason='the stand-in cannot run the kernels, or a second process')
 def test_verify_passes():
     impls = ['lean']
-    if not paths.obstacle(torch.empty(1, 3, 1, 1, device=CUDA)):
+    if not dispatch.triton_unsupported_reason(torch.empty(1, 3, 1, 1, device=CUDA)):
         impls.append('fused')
     shell(sys.executable, '-m', 'plgvit_mm', 'verify', '--impl', *impls)
 

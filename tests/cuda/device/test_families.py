@@ -9,9 +9,9 @@ from mmengine import ConfigDict
 
 import plgvit_mm
 
+from ... import folders
 from ...configs.small import DETECTORS, small_detector
 from ...helpers import log_of, scalars_of
-from ...own import folders
 
 pytestmark = pytest.mark.slow
 

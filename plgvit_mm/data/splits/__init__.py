@@ -1,0 +1,1 @@
+"""Decides which images are for training, validation and testing."""
