@@ -26,7 +26,9 @@ setup(
             '*.pyi',  # the list of the API, which the package reads when it is imported
             'pretrained/*',
             'ops/cpu/*.[ch]',
-            'evaluation/*.html*',
+            'evaluation/*.jinja',
+            'evaluation/*.js',
+            'evaluation/*.css',
         ],
         'plgvit_mm.configs': ['*.yml'],
     },
@@ -63,6 +65,7 @@ setup(
         'export': ['onnx', 'onnxruntime', 'onnxscript'],
         'distill': ['transformers', 'timm'],
         'benchmark': ['timm'],
+        'video': ['av>=14'],
         'timm': ['timm>=1.0'],
     },
     entry_points={'console_scripts': ['plgvit = plgvit_mm.cli:main']},
