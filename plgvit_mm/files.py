@@ -33,6 +33,15 @@ def read_json(path: str | Path, **kwargs: Any) -> Any:
 
 
 @contextmanager
+def writing_to(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into a :class:`UserError` that names the file or folder."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f'{path}: cannot write: {error.strerror or error}.') from error
+
+
+@contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """Open a temporary file for writing, and rename it to ``path`` once all of it is on the disk."""
     path = Path(path)
