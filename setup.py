@@ -66,6 +66,8 @@ setup(
         'distill': ['transformers', 'timm'],
         'benchmark': ['timm'],
         'video': ['av>=14'],
+        'serve': ['gradio>=6.34,<7', 'onnxruntime'],
+        'supervision': ['supervision>=0.34'],
         'timm': ['timm>=1.0'],
     },
     entry_points={'console_scripts': ['plgvit = plgvit_mm.cli:main']},

@@ -4,7 +4,17 @@ import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from types import FrameType
+
+# The libraries that setup.py installs, and that requirements/runtime.txt leaves out.
+_FULL_INSTALL_MODULES = frozenset(
+    (
+        *('torch', 'torchvision', 'safetensors'),
+        *('mmengine', 'mmcv', 'mmdet', 'mmseg', 'mmpretrain'),
+        *('ftfy', 'jinja2', 'regex', 'rich', 'scipy', 'wrapt', 'yapf'),
+    )
+)
 
 
 class UserError(ValueError):
@@ -88,10 +98,37 @@ def class_mismatch(configured: Iterable[str], labelled: Iterable[str]) -> str:
     )
 
 
+def explain_failed_import(error: ImportError) -> str | None:
+    """Say what to install if the error is about a library of the full install. Otherwise, return ``None``."""
+    if 'libGL.so' in str(error):
+        return 'OpenCV needs the library libGL. On Debian or Ubuntu, install it with: apt install libgl1 libglib2.0-0'
+    if isinstance(error, ModuleNotFoundError) and error.name in _FULL_INSTALL_MODULES:
+        return (
+            'This needs PyTorch and OpenMMLab. Without them, only infer, serve and load work, and only on an exported '
+            f'.onnx file. {error.name} is not installed. To install all that is missing: pip install plgvit-mm'
+        )
+    return None
+
+
+@contextmanager
+def needs_full_install() -> Iterator[None]:
+    """Turn a failed import of PyTorch, OpenMMLab or their companions into a message that says what to install."""
+    try:
+        yield
+    except ImportError as error:
+        message = explain_failed_import(error)
+        if message is None:
+            raise
+        raise UserError(message) from error
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import into a message that names the extra of this package to install."""
     try:
-        yield
+        with needs_full_install():
+            yield
     except ModuleNotFoundError as error:
+        if find_spec('torch') is None:  # installing the extra would install PyTorch too
+            raise UserError(f'{error.name} is not installed. Install it with: pip install {error.name}') from error
         raise UserError(f"{error.name} is not installed. It comes with: pip install 'plgvit-mm[{extra}]'") from error

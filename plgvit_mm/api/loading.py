@@ -25,6 +25,10 @@ def load(
 ) -> 'Model':
     """Open a trained model. The config inside its file is read as data, and is never run.
 
+    A ``.safetensors`` file is safe to open. A ``.pth`` file goes through PyTorch's ``weights_only`` loader. Before
+    PyTorch 2.10 that loader has known holes. Legacy files are refused there, but a crafted zip file may still be
+    unsafe.
+
     An ONNX file is opened without PyTorch.
 
     Returns:

@@ -15,7 +15,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args
 
-from ..errors import UserError
+from ..errors import UserError, needs_full_install
 from .values import Kind
 
 File = str | os.PathLike[str]
@@ -81,7 +81,8 @@ def validated(function: Callable[_Parameters, _Result]) -> Callable[_Parameters,
             if name in parameters:
                 call.arguments[name] = _checked_value(parameters[name], value)
         _check_exclusions(parameters, call.arguments)
-        return function(*call.args, **call.kwargs)
+        with needs_full_install():
+            return function(*call.args, **call.kwargs)
 
     checked_function.__doc__ = _docstring_with_args(function, parameters)
     return checked_function

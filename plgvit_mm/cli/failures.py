@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import UserError
+from ..errors import UserError, explain_failed_import
 
 MEMORY_ADVICE = """Each of these makes training use less memory, and keeps the training recipe:
   --cfg-options train_dataloader.batch_size=N   a smaller micro-batch; a step still uses total_batch_size images
@@ -18,6 +18,9 @@ _EXCEPTION_NAME = re.compile(r'^[\w.]+(?:Error|Exception): ', re.MULTILINE)
 
 def explain(error: Exception) -> str | None:
     """Return the message for an error, or ``None`` if it is a bug of the program and needs its traceback."""
+    if isinstance(error, ImportError):
+        return explain_failed_import(error)
+
     text = str(error)
     if 'Original Traceback' in text:
         # A data loader's worker puts its whole traceback into the message. Only the last error's text is wanted.

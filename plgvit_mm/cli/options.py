@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from .. import zoo
 from ..api.options import Parameter, parameters_of
 from ..api.values import Boolean, ConfigKeys, Duration, Integer, Kind, ListOf, Number, PathOrBoolean
+from ..errors import explain_failed_import
 
 _Result = TypeVar('_Result')
 _MODEL_SUFFIXES = ('.pth', '.pt', '.onnx', '.safetensors')
@@ -120,7 +121,10 @@ class _ConfigKeysAction(argparse.Action):
         values: Sequence[str] | None,
         option_string: str | None = None,
     ) -> None:
-        from mmengine.config import DictAction
+        try:
+            from mmengine.config import DictAction
+        except ImportError as error:
+            parser.error(f'{option_string}: {explain_failed_import(error) or error}')
 
         action = DictAction(self.option_strings, self.dest)
         for pair in values or ():
