@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import UserError
-from .sizes import PAPER_GLOBAL_WINDOW_SIZE, PAPER_WINDOW_SIZE, SIZES
+from ..zoo import PAPER_GLOBAL_WINDOW_SIZE, PAPER_WINDOW_SIZE, SIZES
 
 NUM_STAGES = 4
 

@@ -106,7 +106,7 @@ def test_mixed_precision_stays_near_float32(dtype):
 @pytest.mark.parametrize(
     'options, message',
     [
-        (dict(arch='huge'), "arch must be 'tiny', 'small', 'base', 'nano' or a dict"),
+        (dict(arch='huge'), "arch must be 'nano', 'tiny', 'small', 'base' or a dict"),
         (dict(arch=dict(embed_dims=64)), 'arch must be'),
         (dict(arch={**NARROW, 'head_dim': 5}), 'whole heads of 5'),
         (dict(arch={**NARROW, 'depths': (1, 1)}), 'depths must be four'),
