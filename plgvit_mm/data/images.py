@@ -1,24 +1,49 @@
-"""Finds, reads and writes image files. Reading gives the same pixels as the training pipeline gets."""
+"""Finds, reads and writes image files. Every command gets an image's size and its pixels from here.
 
+This module imports neither PyTorch nor any OpenMMLab library.
+"""
+
+import io
 import os
-from collections.abc import Collection, Sequence
+import stat
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, TiffImagePlugin
 
 from ..errors import UnreadableImage, UserError
 from ..files import atomic_write
+from ..outputs import MARKER
+from .orientation import UPRIGHT, is_on_its_side, orientation_in, png_exif_block, turn_upright
+from .pixels import EXTRA_BAND_NOTE, UnknownScale, is_blank, to_bgr
+
+ImageSource = str | Path | bytes  # the path of an image file, or the content of one
 
 IMAGE_SUFFIXES = frozenset(('.jpg', '.jpeg', '.jfif', '.jpe', '.png', '.bmp', '.tif', '.tiff', '.webp'))
 # Image types that cannot be read. They are listed so that the user can be told that they are left out.
 UNREAD_SUFFIXES = frozenset(('.heic', '.heif', '.avif', '.gif', '.dcm'))
 MAX_PIXELS = 150_000_000
 
+# A note is a clause that reads well after a file's name, and after "Images in which".
+PAGES_NOTE = 'only the first of several pages or frames is used'
+CUT_SHORT_NOTE = 'the last bytes of the file are missing, so a little of the picture may be lost'
+BLANK_NOTE = 'every pixel has the same colour'
+
 _SYSTEM_FOLDERS = ('__MACOSX', '@eaDir', '$RECYCLE.BIN', 'System Volume Information')
-_EXIF_ORIENTATION = 0x0112
+_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, TypeError, struct.error)
+_JPEG_FORMATS = ('JPEG', 'MPO')  # An MPO file is a phone's JPEG, with a preview or a depth map after the photo.
+_JPEG_END = b'\xff\xd9'
+_PNG_END = b'IEND\xaeB`\x82'
+_MAX_LOST_ROWS = 0.1  # the fraction of its rows that a truncated JPEG may lack
 _PNG_BIT_DEPTH_OFFSET = 24
+_TIFF_ORIENTATION = 274
 
 
 def _is_system_file(name: str) -> bool:
@@ -27,7 +52,9 @@ def _is_system_file(name: str) -> bool:
 
 
 def files_below(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES, flat: bool = False) -> list[Path]:
-    """List the files in a folder and its subfolders, sorted. Hidden and system files are skipped.
+    """List the files in a folder and its subfolders, sorted.
+
+    Hidden and system files are skipped. So are the subfolders that this package has written as output.
 
     Args:
         folder: Where to look. Symbolic links to folders are followed, except to a folder that was already listed.
@@ -37,6 +64,9 @@ def files_below(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES, 
     paths = []
     visited = set()
     for parent, subfolders, names in os.walk(folder, followlinks=True):
+        if MARKER in names and parent != os.fspath(folder):
+            subfolders.clear()
+            continue
         for name in names:
             suffix = os.path.splitext(name)[1].lower()
             if suffix in suffixes and not _is_system_file(name):
@@ -52,67 +82,264 @@ def files_below(folder: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES, 
     return sorted(paths, key=lambda path: path.parts)
 
 
-def open_image(path: str | Path) -> Image.Image:
-    """Open an image file and check its size, reading only its header."""
+class DecodedImage(NamedTuple):
+    """An image as a model gets it.
+
+    Attributes:
+        pixels: A uint8 array with the shape (H, W, 3), in BGR order.
+        notes: What the user should know, such as a part of the file that is not used.
+    """
+
+    pixels: np.ndarray
+    notes: list[str]
+
+
+@dataclass
+class _ImageFile:
+    """An open image file, of which only the header has been read."""
+
+    image: Image.Image
+    stream: BinaryIO
+    name: str
+
+    @property
+    def tiff_tags(self) -> dict[int, object]:
+        """The tags of a TIFF file. Any other file has none."""
+        return getattr(self.image, 'tag_v2', {})
+
+    def orientation(self) -> int:
+        """Return the EXIF orientation that is still to be applied. The decoders turn a TIFF file themselves."""
+        if self.image.format == 'TIFF':
+            return UPRIGHT
+        if self.image.format == 'PNG' and 'exif' not in self.image.info:
+            return orientation_in(png_exif_block(self.stream))
+        return orientation_in(self.image.info.get('exif'))
+
+    def has_16_bit_colours(self) -> bool:
+        """Return whether the file has several bands of 16 bits, of which Pillow keeps only the high bytes."""
+        if self.image.mode not in ('RGB', 'RGBA'):
+            return False
+        if self.image.format == 'PNG':
+            self.stream.seek(_PNG_BIT_DEPTH_OFFSET)
+            return self.stream.read(1) == bytes([16])
+        return 16 in np.atleast_1d(self.tiff_tags.get(TiffImagePlugin.BITSPERSAMPLE, 8))
+
+    def content(self) -> bytes:
+        """Return the whole file."""
+        self.stream.seek(0)
+        return self.stream.read()
+
+
+def _name_of(source: ImageSource, name: str | None) -> str:
+    if name:
+        return name
+    return 'the image' if isinstance(source, bytes) else str(source)
+
+
+def _unreadable(name: str, cause: str) -> UnreadableImage:
+    return UnreadableImage(f'{name}: cannot read the image: {cause}.')
+
+
+def _too_large_error(name: str) -> UserError:
+    return UserError(f'{name}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+
+
+@cache
+def _pillow_formats() -> list[str]:
+    """List what a file may hold, whatever its suffix. Pillow knows more formats, and runs a program for some."""
+    Image.init()
+    wanted = ('JPEG', 'PNG', 'BMP', 'TIFF', 'WEBP', 'GIF', 'AVIF', 'PPM', 'JPEG2000')
+    return [name for name in wanted if name in Image.OPEN]
+
+
+def _open_stream(source: ImageSource, name: str) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
     try:
-        image = Image.open(path)
-    except Image.DecompressionBombError:
-        raise _too_large_error(path) from None
+        if not stat.S_ISREG(os.stat(source).st_mode):  # Opening a named pipe would wait forever.
+            raise _unreadable(name, 'it is not a file')
+        return open(source, 'rb')
     except OSError as error:
-        cause = error.strerror or 'damaged, or not an image'
-        raise UnreadableImage(f'{path}: cannot read the image: {cause}.') from error
-    if image.width * image.height > MAX_PIXELS:
-        raise _too_large_error(path)
-    return image
+        raise _unreadable(name, str(error.strerror)) from error
 
 
-def _too_large_error(path: str | Path) -> UserError:
-    return UserError(f'{path}: the image is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+def _why_not_opened(stream: BinaryIO) -> str:
+    """Say why Pillow refuses a file. A TIFF file may be sound, but have bands that are not colours."""
+    with suppress(*_PILLOW_ERRORS):
+        stream.seek(0)
+        header = stream.read(8)
+        if header[2:3] == b'+':  # BigTIFF
+            header += stream.read(8)
+        tags = TiffImagePlugin.ImageFileDirectory_v2(header)
+        stream.seek(tags.next)
+        tags.load(stream)
+        bands = tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
+        bits = tags.get(TiffImagePlugin.BITSPERSAMPLE, (1,))[0]
+        if bands > 1 or bits > 32:
+            return (
+                f'it has {bands} band(s) of {bits} bits. Save one band of up to 32 bits, or three as RGB of up to 16, '
+                'as `gdal_translate -b 1 -b 2 -b 3 -ot UInt16 -co PHOTOMETRIC=RGB IN OUT` does'
+            )
+    return 'damaged, or not an image'
 
 
-def _damaged_error(path: str | Path) -> UnreadableImage:
-    return UnreadableImage(f'{path}: cannot read the image: it is truncated or damaged.')
+@contextmanager
+def _open_file(source: ImageSource, name: str | None = None) -> Iterator[_ImageFile]:
+    name = _name_of(source, name)
+    with _open_stream(source, name) as stream:
+        try:
+            image = Image.open(stream, formats=_pillow_formats())
+        except Image.DecompressionBombError:
+            raise _too_large_error(name) from None
+        except _PILLOW_ERRORS as error:
+            raise _unreadable(name, _why_not_opened(stream)) from error
+        if image.width * image.height > MAX_PIXELS:
+            raise _too_large_error(name)
+        image.info.pop('xmp', None)  # Pillow would turn a TIFF file by it, but only once the pixels are read.
+        yield _ImageFile(image, stream, name)
 
 
-def _orientation_of(image: Image.Image) -> int:
-    # Pillow would decode a whole PNG to look for an EXIF block that is not in the header.
-    if 'exif' not in image.info:
-        return 1
-    orientation = image.getexif().get(_EXIF_ORIENTATION)
-    if isinstance(orientation, int) and 1 <= orientation <= 8:
-        return orientation
-    return 1
+@contextmanager
+def open_image(path: str | Path) -> Iterator[Image.Image]:
+    """Open an image file with Pillow and check its size, reading only its header."""
+    with _open_file(path) as file:
+        yield file.image
 
 
 def exif_orientation(path: str | Path) -> int:
     """Return an image's EXIF orientation, from 1 to 8. 1 is upright, and from 5 on the image is stored on its side."""
-    with open_image(path) as image:
-        return _orientation_of(image)
+    with _open_file(path) as file:
+        tiff_orientation = file.tiff_tags.get(_TIFF_ORIENTATION)
+        if isinstance(tiff_orientation, int) and 1 <= tiff_orientation <= 8:
+            return tiff_orientation
+        return file.orientation()
 
 
-def image_size(path: str | Path) -> tuple[int, int]:
-    """Return the height and width that :func:`read_image` would give, after any EXIF rotation."""
-    with open_image(path) as image:
-        if _orientation_of(image) > 4:
-            return image.width, image.height
-        return image.height, image.width
+def image_size(source: ImageSource, name: str | None = None) -> tuple[int, int]:
+    """Return the height and width that :func:`read_image` would give, without decoding the pixels."""
+    with _open_file(source, name) as file:
+        if is_on_its_side(file.orientation()):
+            return file.image.width, file.image.height
+        return file.image.height, file.image.width
+
+
+def may_be_cut_short(path: str | Path) -> bool:
+    """Return whether a JPEG or PNG file lacks its end marker, or any file is empty. Only a few bytes are read.
+
+    Such a file may still be usable. :func:`decode_image` decides that.
+    """
+    with _open_stream(path, str(path)) as stream:
+        start = stream.read(4)
+        size = stream.seek(0, os.SEEK_END)
+        stream.seek(max(size - 64, 0))
+        end = stream.read()
+    if start.startswith(b'\xff\xd8'):
+        return _JPEG_END not in end
+    if start == b'\x89PNG':
+        return _PNG_END not in end
+    return size == 0
+
+
+def _pillow_pixels(image: Image.Image) -> np.ndarray:
+    """Return an image's pixels as grey, RGB or RGBA."""
+    if image.mode.startswith(('I', 'F')):  # more than 8 bits, which converting to RGB would clip
+        return np.asarray(image)
+    mode = 'RGB'
+    if image.mode in ('RGBA', 'RGBa', 'LA', 'PA') or 'transparency' in image.info:
+        mode = 'RGBA'
+    elif image.mode in ('L', '1'):
+        mode = 'L'
+    if image.mode != mode:
+        image = image.convert(mode)
+    return np.asarray(image)
+
+
+def _truncated_jpeg_pixels(file: _ImageFile) -> np.ndarray:
+    """Decode a JPEG file that ends too early, unless it has lost much of its picture."""
+    # At an end marker, the decoder fills the rest of the picture with the middle grey.
+    pixels = _pillow_pixels(Image.open(io.BytesIO(file.content() + _JPEG_END), formats=['JPEG']))
+    rows = pixels.reshape(len(pixels), -1)
+    is_grey = (rows.min(axis=1) >= 127) & (rows.max(axis=1) <= 129)
+    lost_rows = np.logical_and.accumulate(is_grey[::-1]).mean()
+    if lost_rows > _MAX_LOST_ROWS:
+        raise _unreadable(file.name, f'it is truncated, and {lost_rows:.0%} of the picture is lost')
+    return pixels
+
+
+def _16_bit_colours(file: _ImageFile) -> np.ndarray:
+    """Return the pixels of a file with several bands of 16 bits, as RGB or RGBA."""
+    pixels = cv2.imdecode(np.frombuffer(file.content(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None or pixels.shape[:2] != (file.image.height, file.image.width) or pixels.ndim != 3:
+        raise _unreadable(file.name, 'it is truncated or damaged')
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+
+def _stored_pixels(file: _ImageFile, notes: list[str]) -> np.ndarray:
+    """Decode a file to upright grey, RGB or RGBA pixels of its own depth."""
+    orientation = file.orientation()
+    is_jpeg = file.image.format in _JPEG_FORMATS
+    try:
+        if not is_jpeg and getattr(file.image, 'is_animated', False):
+            notes.append(PAGES_NOTE)
+        if file.has_16_bit_colours():
+            return turn_upright(_16_bit_colours(file), orientation)
+        if file.tiff_tags.get(TiffImagePlugin.SAMPLESPERPIXEL, 0) not in range(len(file.image.getbands()) + 1):
+            notes.append(EXTRA_BAND_NOTE)
+        try:
+            pixels = _pillow_pixels(file.image)
+        except OSError:
+            if not is_jpeg:
+                raise
+            pixels = _truncated_jpeg_pixels(file)
+            notes.append(CUT_SHORT_NOTE)
+    except UserError:
+        raise
+    except (*_PILLOW_ERRORS, cv2.error) as error:
+        raise _unreadable(file.name, 'it is truncated or damaged') from error
+    return turn_upright(pixels, orientation)
+
+
+def decode_image(
+    source: ImageSource, value_range: Sequence[float] | None = None, name: str | None = None
+) -> DecodedImage:
+    """Decode an image, turn it upright, and convert it to three bands of 8 bits.
+
+    Args:
+        source: The path of an image file, or the content of one.
+        value_range: The values of a 16-bit or floating-point image that become black and white.
+        name: What messages call the image. The default is its path.
+
+    Returns:
+        The pixels, with notes for the user.
+
+    Raises:
+        UserError: If the image is too large, is damaged, or has more than 8 bits and cannot be scaled.
+    """
+    notes: list[str] = []
+    with _open_file(source, name) as file:
+        stored = _stored_pixels(file, notes)
+    try:
+        pixels = to_bgr(stored, True, value_range, notes, is_tiff=file.image.format == 'TIFF')
+    except UnknownScale as error:
+        raise _unreadable(file.name, str(error)) from None
+    if is_blank(pixels):
+        notes.append(BLANK_NOTE)
+    return DecodedImage(pixels, notes)
+
+
+def read_image(source: ImageSource, value_range: Sequence[float] | None = None, name: str | None = None) -> np.ndarray:
+    """Return the pixels of :func:`decode_image`: a uint8 array with the shape (H, W, 3), in BGR order."""
+    return decode_image(source, value_range, name).pixels
 
 
 def read_high_bit_depth(path: str | Path) -> np.ndarray | None:
-    """Return the unscaled pixels of a 16-bit or floating-point image, or ``None`` for any other file."""
-    with open(path, 'rb') as stream:
-        header = stream.read(_PNG_BIT_DEPTH_OFFSET + 1)
-    is_tiff = header.startswith((b'II', b'MM'))
-    is_16_bit_png = header.startswith(b'\x89PNG') and header[_PNG_BIT_DEPTH_OFFSET:] == bytes([16])
-    if not is_tiff and not is_16_bit_png:
-        return None
-    with open_image(path):  # refuses an image that is too large
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None or image.dtype == np.uint8:
-        return None
-    if image.ndim == 3:
-        return image[..., :3]  # without alpha
-    return image
+    """Return the unscaled colours of a 16-bit or floating-point image, or ``None`` for any other or damaged file."""
+    with suppress(UnreadableImage), _open_file(path) as file:
+        if file.has_16_bit_colours():
+            return _stored_pixels(file, notes=[])[..., 2::-1]
+        if file.image.mode.startswith(('I', 'F')):
+            return _stored_pixels(file, notes=[])
+    return None
 
 
 def as_bgr(
@@ -128,8 +355,9 @@ def as_bgr(
     Returns:
         A contiguous uint8 array with the shape (H, W, 3), in BGR order.
     """
+    is_tiff = getattr(image, 'format', None) == 'TIFF'
     if isinstance(image, Image.Image):
-        image = _pil_to_array(image)
+        image = _pil_to_array(image, value_range)
         rgb = True
     if not isinstance(image, np.ndarray):
         raise UserError(f'An image must be a path, a PIL image or a NumPy array, not a {type(image).__name__}.')
@@ -139,62 +367,26 @@ def as_bgr(
     if image.dtype != np.uint8:
         if not value_range:
             raise UserError(f'The model was trained on 8-bit images, so an array must be uint8, not {image.dtype}.')
-        image = _stretch_to_uint8(image, value_range)
-
-    image = np.atleast_3d(image)
-    if image.shape[2] == 1:
-        bgr = image.repeat(3, axis=2)
-    elif rgb:
-        bgr = image[..., 2::-1]
-    else:
-        bgr = image[..., :3]
-    return np.ascontiguousarray(bgr)
+        low, high = value_range
+        if image.dtype.kind == 'f' and high > 16 and 0 < image.max() <= 1:
+            raise UserError(f'The array holds values up to 1, but the model takes values from {low:g} to {high:g}.')
+    return to_bgr(image, rgb, value_range, [], is_tiff)
 
 
-def _pil_to_array(image: Image.Image) -> np.ndarray:
-    image = ImageOps.exif_transpose(image) or image
-    if image.mode.startswith(('I', 'F')):  # more than 8 bits, which converting to RGB would clip
-        return np.asarray(image)
-    return np.asarray(image.convert('RGB'))
-
-
-def _stretch_to_uint8(image: np.ndarray, value_range: Sequence[float]) -> np.ndarray:
-    low, high = value_range
-    scaled = (image.astype(np.float32) - low) * (255 / (high - low))
-    return np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
-
-
-def read_image(path: str | Path, value_range: Sequence[float] | None = None) -> np.ndarray:
-    """Read an image as MMCV's ``LoadImageFromFile`` does, but refuse a damaged file.
-
-    Args:
-        path: The image file.
-        value_range: The values of a 16-bit or floating-point image that become black and white.
-
-    Returns:
-        A uint8 array with the shape (H, W, 3), in BGR order.
-    """
-    with open_image(path) as header:
-        # OpenCV 4 silently fills a truncated JPEG with grey. Pillow notices it, and is quick at an eighth of the size.
-        is_jpeg = header.draft(None, (1, 1))
-        if is_jpeg:
-            try:
-                header.load()
-            except OSError as error:
-                raise _damaged_error(path) from error
-
-    if value_range:
-        pixels = read_high_bit_depth(path)
-        if pixels is not None:
-            return as_bgr(pixels, value_range=value_range)
-    if header.mode in ('F', 'I') and header.format == 'TIFF':
-        raise UnreadableImage(
-            f'{path}: a 32-bit or floating-point image needs a value_range, which plgvit init writes.'
-        )
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    if image is None:
-        raise _damaged_error(path)
-    return image
+def _pil_to_array(image: Image.Image, value_range: Sequence[float] | None) -> np.ndarray:
+    """Return the upright pixels of a PIL image, unless Pillow has dropped bits that the model needs."""
+    try:
+        pixels = _pillow_pixels(image)
+    except _PILLOW_ERRORS as error:
+        raise _unreadable('the PIL image', 'it is truncated or damaged') from error
+    path = getattr(image, 'filename', '')
+    if image.format in ('PNG', 'TIFF') and os.path.isfile(path):
+        with _open_file(path) as file:
+            if file.has_16_bit_colours() and (value_range or pixels[..., :3].max() < 64):
+                raise UserError(f'{path}: Pillow keeps only 8 of its 16 bits. Give the path, not the PIL image.')
+    if image.format == 'TIFF':
+        return pixels
+    return turn_upright(pixels, orientation_in(image.info.get('exif')))
 
 
 def square(image: np.ndarray, left: int, top: int, side: int, fill: int = 114) -> np.ndarray:

@@ -108,10 +108,10 @@ PATCHES = (
         reason='Every rank writes the same metrics file at the same time.',
     ),
     Patch(
-        name='unnamed_image',
-        target='mmcv.transforms:LoadImageFromFile.transform',
+        name='image_decoder',
+        target='mmcv.transforms:LoadImageFromFile.__init__, transform',
         lifetime=Lifetime.RUN,
-        reason='The error for an unreadable image does not name the file.',
+        reason='Transparent and four-band images are misread, and the error for a damaged one names no file.',
     ),
     Patch(
         name='no_detections',
