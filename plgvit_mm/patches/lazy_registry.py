@@ -27,7 +27,12 @@ MODULES_BY_REGISTRY = {
         'plgvit_mm.distill.partial_labels',
     ),
     'dataset': ('plgvit_mm.data.formats', 'plgvit_mm.distill'),
-    'transform': ('plgvit_mm.data.transforms', 'plgvit_mm.data.formats', 'plgvit_mm.distill.partial_labels'),
+    'transform': (
+        'plgvit_mm.data.transforms',
+        'plgvit_mm.data.tile_loading',
+        'plgvit_mm.data.formats',
+        'plgvit_mm.distill.partial_labels',
+    ),
     'metric': ('plgvit_mm.evaluation.instances', 'plgvit_mm.evaluation.agar', 'plgvit_mm.evaluation.bdd100k'),
     'runner': ('plgvit_mm.engine.runner',),
     'hook': ('plgvit_mm.engine.hooks.patience', 'plgvit_mm.distill', 'plgvit_mm.inference.whole_images'),

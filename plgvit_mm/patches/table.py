@@ -108,6 +108,12 @@ PATCHES = (
         reason='Every rank writes the same metrics file at the same time.',
     ),
     Patch(
+        name='thin_images',
+        target='mmcv.image.geometric:_scale_size',
+        lifetime=Lifetime.PERMANENT,
+        reason='A very thin image is resized to no pixels, which ends the run.',
+    ),
+    Patch(
         name='image_decoder',
         target='mmcv.transforms:LoadImageFromFile.__init__, transform',
         lifetime=Lifetime.RUN,
