@@ -47,7 +47,7 @@ setup(
         'matplotlib>=3.7',
         'numpy',
         'opencv-python',
-        'pillow>=9.1',
+        'pillow>=11',
         'platformdirs',
         'pycocotools',
         'pyyaml',

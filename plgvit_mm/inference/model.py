@@ -1,6 +1,7 @@
 """The model that :func:`plgvit_mm.load` returns."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..data.images import as_bgr, read_image
+from ..data.images import BLANK_NOTE, as_bgr, decode_image
 from ..errors import UserError
 from ..evaluation.matching import DEFAULT_THRESHOLD
 from ..tasks.result import Result
@@ -17,7 +18,7 @@ from .backends.base import Backend
 from .tiling import check_can_use_tiles, predict_by_tiles
 from .tta import check_can_use_tta, predict_with_tta
 
-Source = str | os.PathLike[str] | np.ndarray | Image.Image
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray | Image.Image
 
 # A batch is full when it reaches either limit.
 _MAX_BATCH_IMAGES = 8
@@ -29,9 +30,18 @@ _MAX_TILE_SIDE = 16384
 
 def _is_one_image(images: object) -> bool:
     """Return whether the argument of ``predict`` is one image. An array with four axes is a batch."""
-    if isinstance(images, (str, os.PathLike, Image.Image)):
+    if isinstance(images, (str, os.PathLike, bytes, bytearray, memoryview, Image.Image)):
         return True
     return getattr(images, 'ndim', 4) != 4
+
+
+def _decode(source: Path | bytes, value_range: Sequence[float] | None, name: str) -> np.ndarray:
+    """Decode an image file, and warn if a part of it is not used."""
+    image = decode_image(source, value_range, name)
+    for note in image.notes:
+        if note != BLANK_NOTE:
+            warnings.warn(f'{name}: {note}.', stacklevel=1)
+    return image.pixels
 
 
 class Model:
@@ -68,7 +78,7 @@ class Model:
         """Convert an input to the image that the model gets.
 
         Args:
-            source: A path, a PIL image or an array.
+            source: A path, the bytes of an image file, a PIL image or an array.
             rgb: Whether an array is in RGB order.
 
         Returns:
@@ -76,7 +86,9 @@ class Model:
         """
         value_range = self.meta.get('value_range')
         if isinstance(source, (str, os.PathLike)):
-            return read_image(Path(source), value_range)
+            return _decode(Path(source), value_range, os.fspath(source))
+        if isinstance(source, (bytes, bytearray, memoryview)):
+            return _decode(bytes(source), value_range, 'The given bytes')
         return as_bgr(source, rgb, value_range)
 
     def check_options(self, threshold: float | None = None, tile: int | None = None, tta: bool = False) -> None:
@@ -105,8 +117,8 @@ class Model:
         """Predict on one image, or on several.
 
         Args:
-            images: A path, a PIL image or an array, or a list of them. An array has the shape ``(H, W)``,
-                ``(H, W, 3)`` or ``(H, W, 4)``.
+            images: A path, the bytes of an image file, a PIL image or an array, or a list of them. An array has the
+                shape ``(H, W)``, ``(H, W, 3)`` or ``(H, W, 4)``.
             threshold: The lowest score of a detection. By default, :attr:`threshold`.
             tile: The side of the tiles to cut each image into, or 0 for no tiles. By default, :attr:`tile`.
             tta: Whether to merge a detector's results for mirrored and scaled copies of each image.
