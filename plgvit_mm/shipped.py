@@ -10,7 +10,6 @@ _PACKAGE = Path(__file__).resolve().parent
 # The configs are inside an installed package, and beside the package in a checkout.
 CONFIG_DIR = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
 PREFIX = 'plgvit_mm::'
-NANO_WEIGHTS = f'{PREFIX}nano'
 
 
 def is_shipped_weights(source: str | Path | None) -> bool:

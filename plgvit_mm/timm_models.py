@@ -10,7 +10,8 @@ from timm.layers import ClassifierHead
 from timm.models import FeatureInfo, build_model_with_cfg, generate_default_cfgs, register_model
 from torch import Tensor, nn
 
-from .shipped import NANO_WEIGHTS, find_weights
+from .shipped import find_weights
+from .zoo import SIZES, weights_for
 
 _FIRST_CONV = 'stem.conv'
 
@@ -146,35 +147,25 @@ def _cfg(**overrides: Any) -> dict[str, Any]:
     )
 
 
-default_cfgs = generate_default_cfgs(
-    {
-        'plgvit_nano': _cfg(file=str(find_weights(NANO_WEIGHTS))),
-        'plgvit_tiny': _cfg(),
-        'plgvit_small': _cfg(),
-        'plgvit_base': _cfg(),
-    }
-)
+def _cfg_of(size: str) -> dict[str, Any]:
+    weights = weights_for(size)
+    if weights is None:
+        return _cfg()
+    return _cfg(file=str(find_weights(weights)))
 
 
-@register_model
-def plgvit_nano(pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Create PLG-ViT Nano."""
-    return _create_plgvit('nano', pretrained, **kwargs)
+def _register(size: str) -> None:
+    """Register one size. timm takes the model's name from the name of the function."""
+
+    def create(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+        return _create_plgvit(size, pretrained, **kwargs)
+
+    create.__name__ = f'plgvit_{size}'
+    register_model(create)
 
 
-@register_model
-def plgvit_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Create PLG-ViT Tiny."""
-    return _create_plgvit('tiny', pretrained, **kwargs)
+# timm looks for this name in the module of each model that it registers.
+default_cfgs = generate_default_cfgs({f'plgvit_{size}': _cfg_of(size) for size in SIZES})
 
-
-@register_model
-def plgvit_small(pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Create PLG-ViT Small."""
-    return _create_plgvit('small', pretrained, **kwargs)
-
-
-@register_model
-def plgvit_base(pretrained: bool = False, **kwargs: Any) -> nn.Module:
-    """Create PLG-ViT Base."""
-    return _create_plgvit('base', pretrained, **kwargs)
+for _size in SIZES:
+    _register(_size)

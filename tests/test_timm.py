@@ -6,14 +6,14 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 from plgvit_mm import UserError
-from plgvit_mm.shipped import NANO_WEIGHTS, find_weights
+from plgvit_mm.shipped import find_weights
 
 timm = pytest.importorskip('timm')
 
 
 @pytest.fixture(scope='module')
 def shipped():
-    return {key: value.float() for key, value in load_file(find_weights(NANO_WEIGHTS)).items()}
+    return {key: value.float() for key, value in load_file(find_weights('plgvit_mm::nano')).items()}
 
 
 def nano_from(file, **options):

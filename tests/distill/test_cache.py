@@ -13,7 +13,7 @@ from plgvit_mm import PLGViT
 from plgvit_mm.checkpoints.backbone import load_pretrained
 from plgvit_mm.distill import CachedViews, cache
 from plgvit_mm.distill.teacher import Teacher
-from plgvit_mm.shipped import NANO_WEIGHTS, find_weights
+from plgvit_mm.shipped import find_weights
 
 from ..helpers import ROOT, log_of, plgvit, refusal, scalars_of
 
@@ -57,7 +57,7 @@ def test_an_unfinished_cache_is_finished_alike(shapes, teachers):
 
 
 def test_nano_learns_from_a_cache_whose_size_is_said_first(shapes, teachers, capsys, monkeypatch):
-    start = find_weights(NANO_WEIGHTS)
+    start = find_weights('plgvit_mm::nano')
     command = ['distill', shapes, '--arch', 'nano', '--teacher', teachers / 'vit', '--out', 'w.safetensors', '--force']
     command += ['--image-size', 32, '--batch-size', 4, '--steps', 16, '--work-dir', 'run', '--cfg-options']
     command += ['train_dataloader.num_workers=0', 'default_hooks.logger.interval=4', 'randomness.seed=0']
