@@ -26,38 +26,49 @@ def read_text(path: str | Path) -> str:
 
 def read_json(path: str | Path, **kwargs: Any) -> Any:
     """Read a JSON file as :func:`read_text` does. The keyword arguments go to ``json.loads``."""
+    text = read_text(path)
     try:
-        return json.loads(read_text(path), **kwargs)
-    except (json.JSONDecodeError, RecursionError) as error:
+        return json.loads(text, **kwargs)
+    except (ValueError, RecursionError) as error:
         raise UserError(f'{path}: not valid JSON: {error}.') from error
+
+
+class WriteError(UserError):
+    """An output that cannot be written. It is no fault of one input, so it ends a whole run."""
 
 
 @contextmanager
 def writing_to(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Turn a failure to write, such as a full disk, into a :class:`UserError` that names the file or folder."""
+    """Turn a failure to write, such as a full disk, into a :class:`WriteError` that names the file or folder."""
     try:
         yield
     except OSError as error:
-        raise UserError(f'{path}: cannot write: {error.strerror or error}.') from error
+        raise WriteError(f'{path}: cannot write: {error.strerror or error}.') from error
+
+
+@contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Give the path of a temporary file to write, and rename that file to ``path`` once all of it is on the disk."""
+    path = Path(path)
+    temporary = path.with_name(f'.{path.name}.partial')
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open('r+b') as stream:
+            os.fsync(stream.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise WriteError(f'{path}: cannot write: {error.strerror or error}. Earlier files are untouched.') from error
+    finally:
+        if os.path.isfile(temporary):
+            temporary.unlink()
 
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
     """Open a temporary file for writing, and rename it to ``path`` once all of it is on the disk."""
-    path = Path(path)
-    temporary = path.with_name(f'.{path.name}.partial')
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open('wb') as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise UserError(f'{path}: cannot write: {error.strerror}. Earlier files are untouched.') from error
-    finally:
-        if temporary.is_file():
-            temporary.unlink()
+    with atomic_path(path) as temporary, temporary.open('wb') as stream:
+        yield stream
 
 
 def write_text(path: str | Path, text: str) -> None:

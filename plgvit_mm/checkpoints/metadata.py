@@ -55,6 +55,8 @@ class CheckpointMetadata:
         score_thr: The score threshold that the latest validation chose for a detector.
         run: How the model was trained.
         budget: The progress of the run, if it has a time budget.
+        trained_on: The short hashes of the images that the model was trained on, in this run or before it.
+        validated_on: The short hashes of the images that chose the checkpoint and its threshold.
     """
 
     start_weights: str | None = None
@@ -63,6 +65,8 @@ class CheckpointMetadata:
     score_thr: float | None = None
     run: TrainingRun | None = None
     budget: BudgetProgress | None = None
+    trained_on: tuple[str, ...] = ()
+    validated_on: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the value to store as ``meta['plgvit']``."""
@@ -82,6 +86,8 @@ def read_metadata(checkpoint: Mapping[str, Any]) -> CheckpointMetadata:
         score_thr=stored.get('score_thr'),
         run=_read_run(stored.get('run')),
         budget=_read_budget(stored.get('budget')),
+        trained_on=tuple(stored.get('trained_on', ())),
+        validated_on=tuple(stored.get('validated_on', ())),
     )
 
 

@@ -68,7 +68,7 @@ def _backbone_metadata(backend: PyTorchBackend) -> dict[str, Any]:
 def _whole_model_metadata(backend: PyTorchBackend) -> dict[str, Any]:
     resizing = backend.transforms[:-1]  # the last step only packs the image for PyTorch
     metadata: dict[str, Any] = dict(task=backend.kind.name, classes=backend.classes, resize=resizing)
-    for key in ('mask_values', 'score_thr', 'tile_size', 'value_range'):
+    for key in ('mask_values', 'score_thr', 'tile_size', 'value_range', 'trained_on', 'validated_on'):
         if backend.meta.get(key):
             metadata[key] = backend.meta[key]
     metadata['cfg'] = backend.cfg.pretty_text
