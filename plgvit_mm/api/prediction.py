@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from ..outputs import OutputFolder, is_marked
 from .common_options import Amp, CheckpointConfig, CheckpointOrOnnx, ConfigOptions, Device, Tile
 from .options import File, Option, validated
 from .values import BOOLEAN, FILE, FOLDER, Choice, ListOf, Number
 
 WRITABLE_FORMATS = ('coco', 'yolo', 'voc', 'labelme')
+_DEFAULT_FOLDER = 'predictions'
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Predictions:
         out_dir: The folder with the results.
         outputs: The names of the files and folders in it.
         done: The input files that have a result.
-        failed: The input files that could not be read. ``predictions.jsonl`` has the causes.
+        failed: The input files that failed, wholly or in part. ``predictions.jsonl`` has the causes.
         threshold: The lowest score of a detection that was kept, or ``None`` if the model is not a detector.
     """
 
@@ -46,7 +48,10 @@ def infer(
     ],
     config: CheckpointConfig = None,
     *,
-    out_dir: Annotated[File, Option(FOLDER, 'the folder for the results')] = 'predictions',
+    out_dir: Annotated[
+        File | None, Option(FOLDER, 'the folder for the results (default: predictions, then predictions_2, and so on)')
+    ] = None,
+    force: Annotated[bool, Option(BOOLEAN, "replace an earlier run's results in the folder")] = False,
     score_thr: Annotated[
         float | None,
         Option(
@@ -74,26 +79,26 @@ def infer(
     Returns:
         Where the results are, and which files failed. A file that cannot be read does not stop the others.
     """
-    from ..inference.inputs import COUNTS, RESULTS, find_inputs
-    from ..inference.run import InferenceRun
+    from ..inference.inputs import find_inputs
+    from ..inference.run import COUNTS, PICTURES, RESULTS, InferenceRun
     from .loading import load
 
-    out_dir = Path(out_dir)
     sources = inputs if isinstance(inputs, list) else [inputs]
-    files = find_inputs([Path(source) for source in sources], out_dir)
+    files = find_inputs([Path(source) for source in sources])
+    OutputFolder(out_dir, _DEFAULT_FOLDER, [RESULTS, COUNTS], force)  # to refuse it before the model has loaded
     with _while_loading():
         model = load(checkpoint, config, device=device, amp=amp, options=options)
-    run = InferenceRun(model.backend, out_dir, score_thr, pictures, save=save, tile=tile, tta=tta)
-    failed = run.run(files)
+    run = InferenceRun(model, score_thr, pictures, save=save, tile=tile, tta=tta)
 
-    outputs = [RESULTS, COUNTS]
-    if pictures:
-        outputs.append('pictures/')
-    if save:
-        outputs.append('labelled/')
+    replaced = list(run.outputs)
+    if force and not pictures and is_marked(out_dir or _DEFAULT_FOLDER):
+        replaced.append(PICTURES)  # Old pictures would contradict the new counts.
+    folder = OutputFolder(out_dir, _DEFAULT_FOLDER, replaced, force, inputs=[checkpoint, *files]).create()
+    failed = run.run(files, folder)
+
     threshold = None
     if model.backend.kind.thresholded:
         threshold = model.threshold if score_thr is None else score_thr
     failed_files = set(failed)
     done = [path for path in files if path not in failed_files]
-    return Predictions(out_dir, outputs, done, failed, threshold)
+    return Predictions(folder, run.outputs, done, failed, threshold)

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Predict, and print a summary. If any file could not be read, end with an error."""
-    from ..inference.inputs import RESULTS
+    from ..inference.run import RESULTS
 
     settle_model(args)
     predictions = call(infer, args, _while_loading=partial(faster_imports, has_config=args.config is not None))

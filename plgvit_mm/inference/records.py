@@ -15,7 +15,11 @@ _TIME_DECIMALS = 6
 
 
 def result_record(
-    file: str, result: Result, frame: Frame | None = None, saved_files: Mapping[str, str] | None = None
+    file: str,
+    result: Result,
+    frame: Frame | None = None,
+    saved_files: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
 ) -> JsonDict:
     """Return the JSON record of one image, or of one frame of a video.
 
@@ -24,6 +28,7 @@ def result_record(
         result: The prediction.
         frame: The frame, if the input is a video.
         saved_files: The paths of the picture and the mask that were saved, by their keys in the record.
+        notes: What the decoder said about the image.
     """
     record: JsonDict = dict(file=file)
     if frame is not None:
@@ -31,6 +36,8 @@ def result_record(
         record['time'] = round(frame.time, _TIME_DECIMALS)
     record.update(saved_files or {})
     record.update(result.to_dict())
+    if notes:
+        record['notes'] = list(notes)
     return record
 
 

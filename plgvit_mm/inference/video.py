@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,7 +48,7 @@ class Frame:
     image: np.ndarray = field(repr=False)
 
 
-def read_frames(source: VideoSource) -> Iterator[Frame]:
+def read_frames(source: VideoSource) -> Generator[Frame, None, None]:
     """Yield the frames of a video, one at a time. Closing the generator closes the source.
 
     Damaged frames are left out, and the others keep their numbers. A live source goes on after damage without an error.
