@@ -16,7 +16,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import plgvit_mm
-from plgvit_mm.inference.run import as_text
+from plgvit_mm.inference.records import as_text
 
 from .. import folders
 from ..data.reading import items

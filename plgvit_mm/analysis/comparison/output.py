@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from ...files import write_text
-from ...inference.run import as_text
+from ...inference.records import as_text
 from ...tables import format_table
 from ..plots import plain_label, save_figure
 from .results import Comparison
