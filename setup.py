@@ -65,7 +65,7 @@ setup(
         'export': ['onnx', 'onnxruntime', 'onnxscript'],
         'distill': ['transformers', 'timm'],
         'benchmark': ['timm'],
-        'video': ['av>=14'],
+        'video': ['av>=15'],
         'serve': ['gradio>=6.34,<7', 'onnxruntime'],
         'supervision': ['supervision>=0.34'],
         'timm': ['timm>=1.0'],

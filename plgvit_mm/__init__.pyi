@@ -6,6 +6,7 @@ from .api.exporting import export as export
 from .api.initialising import init as init
 from .api.loading import load as load
 from .api.prediction import infer as infer
+from .api.serving import serve as serve
 from .api.testing import test as test
 from .api.training import train as train
 from .errors import UserError as UserError

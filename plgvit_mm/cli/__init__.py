@@ -29,6 +29,7 @@ COMMAND_GROUPS = {
     },
     'Use a trained model': {
         'infer': 'predict on images, folders or videos',
+        'serve': 'offer a model as a web page and an HTTP API',
         'export': 'save a model as ONNX, or its backbone as safetensors',
         'gradcam': 'show which parts of an image a prediction relies on',
     },
