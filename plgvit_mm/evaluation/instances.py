@@ -1,5 +1,6 @@
 """COCO's metrics for any detection dataset."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,21 @@ from .coco import ImageDetections, evaluate_coco
 
 # The name that MMDetection's CocoMetric has for each of COCO's metrics.
 MMDET_NAMES = {'AP': 'mAP', 'AP50': 'mAP_50', 'AP75': 'mAP_75', 'APs': 'mAP_s', 'APm': 'mAP_m', 'APl': 'mAP_l'}
+
+_DETECTIONS_PER_OBJECT = 3  # an object can get a box of several classes, and false detections need room too
+
+
+def limit_for(object_count: int) -> int:
+    """Return a limit on an image's detections that leaves room for this many objects, in whole hundreds."""
+    return 100 * math.ceil(_DETECTIONS_PER_OBJECT * object_count / 100)
+
+
+def enough_detections(images: Sequence[ImageDetections], max_dets: int) -> int:
+    """Return ``max_dets``, or a higher limit if the labels of some image are too crowded for it."""
+    most_objects = max((len(image.truth) for image in images), default=0)
+    if 1.5 * most_objects <= max_dets:
+        return max_dets
+    return limit_for(most_objects)
 
 
 class DetectionMetric(BaseMetric):
@@ -73,7 +89,7 @@ class InstanceMetric(DetectionMetric):
 
     Args:
         metric: ``'bbox'``, ``'segm'``, or a list of both.
-        max_dets: How many detections of one class count in one image.
+        max_dets: How many detections of one class count in one image. It rises if the labels are more crowded.
     """
 
     default_prefix = 'coco'
@@ -89,9 +105,10 @@ class InstanceMetric(DetectionMetric):
     def compute_metrics(self, results: list[ImageDetections]) -> dict[str, float]:
         """Return the AP metrics, from 0 to 1, and log the AP of each class."""
         metrics = {}
+        max_dets = enough_detections(results, self.max_dets)
         for iou_type in self.iou_types:
-            tables = evaluate_coco(results, len(self.classes), self.max_dets, iou_type)
-            self.log_by_class(f'{iou_type} AP, at up to {self.max_dets} detections,', tables.ap_by_class())
+            tables = evaluate_coco(results, len(self.classes), max_dets, iou_type)
+            self.log_by_class(f'{iou_type} AP, at up to {max_dets} detections,', tables.ap_by_class())
             summary = tables.summary()
             for coco_name, mmdet_name in MMDET_NAMES.items():
                 metrics[f'{iou_type}_{mmdet_name}'] = summary[coco_name]

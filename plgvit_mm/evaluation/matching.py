@@ -1,11 +1,12 @@
 """Matching detections to objects, naming the fault of each wrong detection, and choosing a score threshold."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pycocotools import mask as mask_utils
+
+from .overlaps import overlapping_pairs
 
 if TYPE_CHECKING:
     from .coco import ImageDetections
@@ -120,27 +121,38 @@ def match_detections(image: 'ImageDetections', threshold: float = 0.0) -> Matche
     return Matches(kinds, object_indices, object_labels)
 
 
-def best_threshold(images: Sequence['ImageDetections']) -> float | None:
-    """Return the score threshold with the highest F1, or ``None`` if no detection is right.
+@dataclass(frozen=True)
+class FoundObjects:
+    """Which detections of one image lie on an object, of any class.
 
-    The threshold lies midway between the lowest score that it keeps and the highest score that it drops.
+    Attributes:
+        is_on_object: For each detection, whether it is the best one of a labelled object.
+        is_in_crowd: For each detection, whether it found no object but lies in a crowd, where nothing is counted.
+        object_count: The number of labelled objects, without the crowds.
     """
-    all_matches = [match_detections(image) for image in images]
-    object_count = sum(len(matches.object_labels) for matches in all_matches)
-    kinds = np.concatenate([matches.kinds for matches in all_matches])
-    scores = np.concatenate([image.scores for image in images])
-    scores = scores[kinds != IGNORED]
-    is_right = kinds[kinds != IGNORED] == RIGHT
-    if not is_right.any():
-        return None
 
-    # Entry i of each array describes the threshold that keeps the i + 1 best detections.
-    order = np.argsort(-scores, kind='stable')
-    lowest_kept = scores[order]
-    highest_dropped = np.append(lowest_kept[1:], 0)
-    right_count = np.cumsum(is_right[order])
-    kept_count = np.arange(1, len(order) + 1)
-    f1 = 2 * right_count / (kept_count + object_count)
-    f1[lowest_kept <= highest_dropped] = 0  # No threshold can separate two equal scores.
-    best = f1.argmax()
-    return float(lowest_kept[best] + highest_dropped[best]) / 2
+    is_on_object: np.ndarray
+    is_in_crowd: np.ndarray
+    object_count: int
+
+
+def find_objects(image: 'ImageDetections') -> FoundObjects:
+    """Match detections to objects at an IoU of 0.5, whatever their classes. The time grows about linearly.
+
+    From the highest score down, each detection takes the unmatched object that it overlaps most.
+    """
+    true_boxes = np.array([instance['bbox'] for instance in image.truth], float).reshape(-1, 4)
+    is_crowd = np.array([instance['ignore_flag'] for instance in image.truth], bool)
+    object_boxes = true_boxes[~is_crowd]
+
+    detection_indices, object_indices, ious = overlapping_pairs(image.boxes, object_boxes, _MATCH_IOU)
+    order = np.lexsort((-ious, detection_indices))
+    is_on_object = np.zeros(len(image.boxes), bool)
+    is_taken = np.zeros(len(object_boxes), bool)
+    for detection, labelled in zip(detection_indices[order].tolist(), object_indices[order].tolist(), strict=True):
+        if not is_on_object[detection] and not is_taken[labelled]:
+            is_on_object[detection] = True
+            is_taken[labelled] = True
+
+    share_in_crowd = box_iou(image.boxes, true_boxes[is_crowd], of_first=True).max(axis=1, initial=0)
+    return FoundObjects(is_on_object, ~is_on_object & (share_in_crowd >= _MATCH_IOU), len(object_boxes))

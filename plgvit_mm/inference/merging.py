@@ -1,7 +1,7 @@
 """Merges the detections from several views of one image. A view is a tile, or a mirrored or scaled copy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..evaluation.matching import box_iou
 from ..tasks.detection import Detections
 
 SAME_OBJECT_IOU = 0.55  # Two boxes of one class from different views are one object if their IoU is above this.
+_MAX_SCORE_FACTOR = 2.0  # by which the scores of one view are raised or lowered to the level of another
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,26 @@ def to_detections(
     if view_result.runs is not None:
         masks = [candidate.mask.encode(height, width) for candidate in kept if candidate.mask]
     return Detections(image, view_result.classes, boxes, scores, labels, masks)
+
+
+def score_factor(reference_scores: Sequence[float], scores: Sequence[float]) -> float:
+    """Return the factor that brings one view's scores to the level of another's, from the objects that both show.
+
+    A model is less sure of objects that it sees at an unusual size. Without this factor, the score threshold that
+    validation chose would lose them.
+    """
+    pairs = np.array([reference_scores, scores], float)
+    sums = pairs.sum(axis=0)
+    is_confident = sums >= sums.max(initial=0) / 2  # the weak ones are mostly background
+    reference_total, total = pairs[:, is_confident].sum(axis=1)
+    if not total:
+        return 1.0
+    return float(np.clip(reference_total / total, 1 / _MAX_SCORE_FACTOR, _MAX_SCORE_FACTOR))
+
+
+def with_score_times(candidate: Candidate, factor: float) -> Candidate:
+    """Return a copy whose score is multiplied by the factor, but is at most 1."""
+    return replace(candidate, score=min(candidate.score * factor, 1.0))
 
 
 def group_duplicates(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:

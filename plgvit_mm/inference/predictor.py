@@ -11,6 +11,7 @@ from ..config.loading import datasets_of
 from ..engine.building import build_model
 from ..engine.device import choose_device
 from ..errors import UserError
+from ..tasks.detection.settings import raise_limits_for_predicting
 from .backends import is_exported
 from .backends.pytorch import PyTorchBackend
 
@@ -34,7 +35,8 @@ def Predictor(
     """Return a backend with the config's model and the checkpoint's weights.
 
     A checkpoint that does not fit the config is refused, where upstream's inferencers would only warn.
-    The class names are the checkpoint's, or else the config's, or else numbers.
+    The class names are the checkpoint's, or else the config's, or else numbers. A detector's limits on
+    the number of objects are raised, in ``cfg`` too.
 
     Args:
         cfg: The model's config.
@@ -45,6 +47,8 @@ def Predictor(
     if is_exported(checkpoint):
         raise UserError(f'{checkpoint}: this needs the checkpoint, not an exported model.')
     saved = saved or fitting.read_model_checkpoint(checkpoint)
+    if cfg.model.get('test_cfg'):
+        raise_limits_for_predicting(cfg.model.test_cfg)
     model = build_model(cfg)
     fitting.check_whole(model, saved['state_dict'], checkpoint)
     model.load_state_dict(saved['state_dict'], strict=False)

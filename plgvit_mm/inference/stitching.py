@@ -64,12 +64,15 @@ def _join_pieces(pieces: list[Candidate]) -> list[Candidate]:
         if not is_free[index]:
             continue
         is_free[index] = False
-        is_similar = (arrays.labels == best.label) & (arrays.scores >= best.score / 3)
+        is_similar = arrays.scores >= best.score / 3
+        is_other_class = arrays.labels != best.label
         members = [index]
         for member in members:  # a breadth-first search: the list grows while the loop runs
             is_in_new_view = ~np.isin(arrays.views, arrays.views[members])
             can_join = is_free & is_similar & is_in_new_view & _aligns_with(pieces[member].box, arrays.boxes)
-            neighbours = arrays.first_of_each_view(np.flatnonzero(can_join))
+            # A piece alone may get the wrong class. So another class is taken from a tile that has no better piece.
+            same_class_first = sorted(np.flatnonzero(can_join), key=lambda other: is_other_class[other])
+            neighbours = arrays.first_of_each_view(np.array(same_class_first, int))
             is_free[neighbours] = False
             members += neighbours.tolist()
         objects.append(_union([pieces[member] for member in members]))
@@ -105,9 +108,18 @@ def _best_of_duplicates(candidates: list[Candidate]) -> list[Candidate]:
     return [group[0] for group in group_duplicates(candidates)]
 
 
+def _mean_of_duplicates(candidates: list[Candidate]) -> list[Candidate]:
+    """Give each object its mean score. The highest of several tiles would favour the objects where tiles overlap."""
+    objects = []
+    for group in group_duplicates(candidates):
+        scores = [candidate.score for candidate in group if candidate.score >= group[0].score / 2]
+        objects.append(replace(group[0], score=sum(scores) / len(scores)))
+    return objects
+
+
 def stitch(from_tiles: Sequence[Candidate], from_overview: Sequence[Candidate], side: int) -> list[Candidate]:
     """Merge the detections of all tiles, whose side is ``side``, with the large ones of the overview."""
-    whole_objects = _best_of_duplicates([candidate for candidate in from_tiles if not candidate.is_cut])
+    whole_objects = _mean_of_duplicates([candidate for candidate in from_tiles if not candidate.is_cut])
 
     # An object that is smaller than the tiles' overlap lies whole in some tile, so a piece that small adds nothing.
     min_piece_size = (OVERLAP - 4 * _EDGE_MARGIN) * side

@@ -18,7 +18,8 @@ def _backend_of(runner: Runner) -> Backend:
     model = bare(runner.model)
     if isinstance(model, ExportedModel):
         return model.backend
-    return PyTorchBackend(runner.cfg, model, runner.visualizer.dataset_meta)
+    meta = dict(runner.visualizer.dataset_meta, score_thr=runner.score_thr)
+    return PyTorchBackend(runner.cfg, model, meta)
 
 
 def step_on_whole_images(runner: Runner, batch: dict[str, Any]) -> list[BaseDataElement]:

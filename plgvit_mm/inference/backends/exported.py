@@ -13,6 +13,7 @@ from ...errors import UserError
 from ...tasks import BY_NAME
 from ...tasks.result import Result
 from .base import Backend
+from .config_text import read_test_cfg
 
 Transform = Mapping[str, Any]  # the config of one step of a test pipeline
 
@@ -84,13 +85,16 @@ class ExportedBackend(Backend):
             raise UserError(f'{path}: the file holds no whole model of plgvit export. A backbone alone cannot predict.')
         if task_name == 'detection' and 'masks' in output_names:  # as earlier releases named a Mask R-CNN's task
             task_name = 'instances'
-        super().__init__(BY_NAME[task_name], meta)
+        super().__init__(BY_NAME[task_name], meta, read_test_cfg(meta.get('cfg', '')))
         self.path = path
         self.fixed_size = fixed_size
 
     @abstractmethod
-    def run(self, model_input: np.ndarray) -> dict[str, np.ndarray]:
-        """Run the model on what :meth:`prepare` returned, and return its outputs by name."""
+    def run(self, model_input: np.ndarray, threshold: float = 1.0) -> dict[str, np.ndarray]:
+        """Run the model on what :meth:`prepare` returned, and return its outputs by name.
+
+        A detector's outputs must have every object that reaches ``threshold``, and may have weaker ones.
+        """
 
     def _apply(self, transform: Transform, image: np.ndarray, zoom: float) -> np.ndarray:
         name = transform['type'].rpartition('.')[2]  # without a scope such as 'mmdet.'
@@ -119,6 +123,6 @@ class ExportedBackend(Backend):
         for image in images:
             model_input = self.prepare(image, zoom)
             height, width = model_input.shape[2:]
-            outputs = self.run(model_input)
+            outputs = self.run(model_input, threshold)
             results.append(self.kind.result_from_outputs(outputs, image, (height, width), self.meta, threshold))
         return results

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from .exported import ExportedBackend
 
 _CPU = 'CPUExecutionProvider'
 _CUDA = 'CUDAExecutionProvider'
+_SCORE_THRESHOLD = 'score_threshold'  # the constant in a detector's graph below which it drops an object
 
 
 def _providers_for(device: str | None) -> list[str | tuple[str, dict[str, str]]]:
@@ -86,7 +88,22 @@ class OnnxBackend(ExportedBackend):
         input_size = self.session.get_inputs()[0].shape[2:]
         fixed_size = [side for side in input_size if isinstance(side, int)]  # a free axis has a name, not a number
         super().__init__(path, meta, self._output_names, fixed_size)
+        self._providers = providers
+        self._zero = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32))  # a session does not copy it
+        self._unfiltered_session: onnxruntime.InferenceSession | None = None
+        self._lock = threading.Lock()
 
-    def run(self, model_input: np.ndarray) -> dict[str, np.ndarray]:
-        outputs = self.session.run(self._output_names, dict(image=model_input))
+    def _session_for(self, threshold: float) -> onnxruntime.InferenceSession:
+        """Return the usual session, or for a threshold below the graph's own, one that keeps objects of any score."""
+        if threshold >= self.detector.min_score:
+            return self.session
+        with self._lock:
+            if self._unfiltered_session is None:
+                options = session_options()
+                options.add_initializer(_SCORE_THRESHOLD, self._zero)
+                self._unfiltered_session = onnxruntime.InferenceSession(self.path, options, self._providers)
+            return self._unfiltered_session
+
+    def run(self, model_input: np.ndarray, threshold: float = 1.0) -> dict[str, np.ndarray]:
+        outputs = self._session_for(threshold).run(self._output_names, dict(image=model_input))
         return dict(zip(self._output_names, outputs, strict=True))

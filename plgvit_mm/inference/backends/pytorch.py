@@ -1,6 +1,7 @@
 """Runs a model in PyTorch, with the test pipeline of its config. It needs no dataset."""
 
 import itertools
+import threading
 from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,10 @@ from ...patches.applying import patches_for_run
 from ...tasks import task_for
 from ...tasks.result import Result
 from .base import Backend
+
+# A prediction changes the model's threshold, MMEngine's default scope and our patches of upstream. The last two belong
+# to the whole process, so all models take turns. PyTorch spreads each prediction over the cores by itself.
+_PREDICTION_LOCK = threading.RLock()
 
 
 def pipeline_input(image: np.ndarray) -> dict[str, Any]:
@@ -40,7 +45,8 @@ class PyTorchBackend(Backend):
     """
 
     def __init__(self, cfg: Config, model: BaseModel, meta: Mapping[str, Any]) -> None:
-        super().__init__(task_for(cfg), dict(meta, tile_size=cfg.get('tile_size'), value_range=value_range_of(cfg)))
+        meta = dict(meta, tile_size=cfg.get('tile_size'), value_range=value_range_of(cfg))
+        super().__init__(task_for(cfg), meta, getattr(model, 'test_cfg', None))
         self.cfg = cfg
         self.model = model
         self.amp = False
@@ -55,7 +61,7 @@ class PyTorchBackend(Backend):
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Return a context in which the model can run: with its task's registries, and our patches of upstream."""
-        with in_scope(self.cfg), patches_for_run(self.cfg.default_scope, by_name=False):
+        with _PREDICTION_LOCK, in_scope(self.cfg), patches_for_run(self.cfg.default_scope, by_name=False):
             yield
 
     def _test_cfgs_with_threshold(self) -> list[MutableMapping[str, Any]]:
@@ -66,14 +72,12 @@ class PyTorchBackend(Backend):
                 test_cfgs.append(test_cfg)
         return test_cfgs
 
-    def scoring_threshold(self) -> float:
-        return min((test_cfg['score_thr'] for test_cfg in self._test_cfgs_with_threshold()), default=0.0)
-
     @contextmanager
     def using_threshold(self, threshold: float) -> Iterator[None]:
         """Return a context in which a detector drops the boxes below this score before its NMS.
 
         A weaker box cannot suppress a stronger one, so this changes no box above the threshold, and saves time.
+        Use it inside :meth:`scope`, which keeps other threads out.
         """
         test_cfgs = self._test_cfgs_with_threshold()
         original_values = [test_cfg['score_thr'] for test_cfg in test_cfgs]
@@ -90,7 +94,7 @@ class PyTorchBackend(Backend):
         for transform in transforms:
             if zoom != 1 and isinstance(transform.get('scale'), (list, tuple)):
                 transform['scale'] = tuple(round(side * zoom) for side in transform['scale'])
-        with in_scope(self.cfg), reraise_as_user_error(f'{self.cfg.filename}: test pipeline'):
+        with _PREDICTION_LOCK, in_scope(self.cfg), reraise_as_user_error(f'{self.cfg.filename}: test pipeline'):
             return Compose(transforms)
 
     def _preprocess(self, image: np.ndarray, without: Collection[str] = (), zoom: float = 1.0) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The result of a detector."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,13 @@ class Detections(Result):
             x1, y1, x2, y2 = cropped.box
             masks[index, y1:y2, x1:x2] = cropped.pixels
         return masks
+
+    def select(self, indices: np.ndarray) -> 'Detections':
+        """Return a result that has only the objects with these indices."""
+        runs = None if self.runs is None else [self.runs[index] for index in indices]
+        return replace(
+            self, boxes=self.boxes[indices], scores=self.scores[indices], labels=self.labels[indices], runs=runs
+        )
 
     def count_by_label(self) -> np.ndarray:
         return np.bincount(self.labels, minlength=len(self.classes))

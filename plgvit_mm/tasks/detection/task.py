@@ -118,16 +118,18 @@ class DetectionTask(DetectionDefaults, Task[Detections, 'ImageDetections']):
         if 'pred_instances' not in sample or 'instances' not in item:
             return None
         truth = [dict(instance) for instance in item['instances']]
-        for instance in truth:
-            instance.pop('mask', None)  # the report compares only boxes
+        if not with_masks:
+            for instance in truth:
+                instance.pop('mask', None)
         objects = decode_instances(sample.pred_instances, 0.0, with_masks)
         image_id = item.get('source_id', item.get('img_id'))
         return ImageDetections(item['img_path'], tuple(sample.ori_shape), truth, *objects, image_id)
 
     def threshold(self, observations: list['ImageDetections']) -> float | None:
-        from ...evaluation.matching import best_threshold
+        from ...evaluation.counting import CountingRule, choose_counting_threshold
 
-        return best_threshold(observations)
+        score = choose_counting_threshold(observations, CountingRule())
+        return score.threshold if score else None
 
     def report(self, observations: list['ImageDetections'], meta: Metadata) -> 'Report':
         from ...evaluation.box_report import box_report

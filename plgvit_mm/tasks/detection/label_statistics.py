@@ -1,0 +1,53 @@
+"""Measures the boxes of a dataset, for the choices of ``plgvit init``."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...evaluation.counting import SAME_OBJECT_IOU
+from ...evaluation.overlaps import overlapping_pairs
+
+if TYPE_CHECKING:
+    from ...data.discovery.stats import DatasetStats
+
+_SAMPLED_IMAGES = 2000
+# Two classes share boxes if this share of the rarer one's objects does. Fewer are taken for mistakes in the labels.
+_MIN_SHARED_FRACTION = 0.05
+
+
+def _boxes_and_labels(stats: 'DatasetStats') -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the objects of each image in a sample of the training images, without the crowds."""
+    items = stats.train_items
+    for item in items[:: len(items) // _SAMPLED_IMAGES + 1]:
+        objects = [instance for instance in item.get('instances', ()) if not instance.get('ignore_flag')]
+        boxes = np.array([instance['bbox'] for instance in objects], float).reshape(-1, 4)
+        labels = np.array([instance['bbox_label'] for instance in objects], int)
+        yield boxes, labels
+
+
+def object_side_percentile(stats: 'DatasetStats', percentile: float) -> float:
+    """Return a percentile of the boxes' long sides in pixels, or 0 if there is no box."""
+    sides = []
+    for boxes, _ in _boxes_and_labels(stats):
+        sides += (boxes[:, 2:] - boxes[:, :2]).max(axis=1).tolist()
+    return float(np.percentile(sides, percentile)) if sides else 0.0
+
+
+def classes_that_share_boxes(stats: 'DatasetStats') -> list[tuple[str, str]]:
+    """Return the pairs of classes that the labels put on one object, such as 'apple' and 'bruised'."""
+    object_counts: Counter[int] = Counter()
+    pair_counts: Counter[tuple[int, int]] = Counter()
+    for boxes, labels in _boxes_and_labels(stats):
+        object_counts.update(labels.tolist())
+        first, second, _ = overlapping_pairs(boxes, boxes, SAME_OBJECT_IOU)
+        is_pair = labels[first] < labels[second]
+        pair_counts.update(zip(labels[first][is_pair].tolist(), labels[second][is_pair].tolist(), strict=True))
+
+    pairs = []
+    for (first_label, second_label), count in sorted(pair_counts.items()):
+        rarer_count = min(object_counts[first_label], object_counts[second_label])
+        if count >= _MIN_SHARED_FRACTION * rarer_count:
+            pairs.append((stats.classes[first_label], stats.classes[second_label]))
+    return pairs
