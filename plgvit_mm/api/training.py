@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from ..errors import UserError
 from .common_options import (
@@ -21,6 +21,11 @@ from .common_options import (
 from .options import File, Option, name_of, validated
 from .values import BOOLEAN, FILE, FOLDER, POSITIVE_INTEGER
 
+if TYPE_CHECKING:
+    from mmengine.runner import Runner
+
+    from ..evaluation.results_file import ScoreRecord
+
 
 @dataclass(frozen=True)
 class Run:
@@ -31,12 +36,18 @@ class Run:
         best: The checkpoint with the best validation score. Without such a score, it is ``last``.
         last: The latest checkpoint, or ``None`` if the config saves none.
         metrics: The scores of the latest validation.
+        threshold: The score threshold at which the detector in ``best`` counts objects, if validation chose one.
+        count_error: The mean absolute error of its count of objects in a validation image.
+        summary: What ``plgvit train`` prints about the validation of ``best``, a sentence to a line.
     """
 
     work_dir: Path
     best: Path | None
     last: Path | None
     metrics: dict[str, float]
+    threshold: float | None = None
+    count_error: float | None = None
+    summary: str = ''
 
 
 @validated
@@ -92,8 +103,8 @@ def train(
     if patience:
         set_patience(cfg, patience)
 
-    running.train(cfg, device)
-    return _finished_run(Path(cfg.work_dir), validate)
+    runner = running.train(cfg, device)
+    return _finished_run(runner, Path(cfg.work_dir), validate)
 
 
 def resume_source(resume: File | bool) -> str | None:
@@ -105,17 +116,45 @@ def resume_source(resume: File | bool) -> str | None:
     return os.fspath(resume)
 
 
-def _finished_run(work_dir: Path, was_validated: bool) -> Run:
+def _validation_of_best(runner: 'Runner', validations: list['ScoreRecord']) -> 'ScoreRecord':
+    """Return the validation that chose the best checkpoint, or else the last one."""
+    score_names = []
+    for hook in runner.hooks:
+        if getattr(hook, 'save_best', None):
+            score_names += hook.key_indicators
+    if score_names:
+        key = 'best_score' if len(score_names) == 1 else f'best_score_{score_names[0]}'
+        best_score = runner.message_hub.get_info(key)
+        for record in validations:
+            if best_score is not None and record.metrics.get(score_names[0]) == best_score:
+                return record
+    return validations[-1]
+
+
+def _finished_run(runner: 'Runner', work_dir: Path, was_validated: bool) -> Run:
     from ..checkpoints.saving import BEST, latest_checkpoint
     from ..evaluation.results_file import read_results
+    from ..evaluation.run_summary import COUNT_ERROR, COUNT_KEYS, COUNT_THRESHOLD, describe_validation
 
     latest = latest_checkpoint(str(work_dir))
     last = Path(latest) if latest else None
     best = work_dir / BEST if (work_dir / BEST).exists() else last
 
-    metrics = {}
+    validations = []
     if was_validated:
-        for record in read_results(work_dir):
-            if record.split != 'test':  # `plgvit test` adds its scores to the same file
-                metrics = record.metrics
-    return Run(work_dir, best, last, metrics)
+        # `plgvit test` can add its scores to the same file.
+        validations = [record for record in read_results(work_dir) if record.split != 'test']
+    if not validations:
+        return Run(work_dir, best, last, {})
+
+    metrics = {name: value for name, value in validations[-1].metrics.items() if name not in COUNT_KEYS}
+    of_best = _validation_of_best(runner, validations)
+    return Run(
+        work_dir,
+        best,
+        last,
+        metrics,
+        threshold=of_best.metrics.get(COUNT_THRESHOLD),
+        count_error=of_best.metrics.get(COUNT_ERROR),
+        summary='\n'.join(describe_validation(of_best)),
+    )

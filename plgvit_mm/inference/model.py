@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,9 @@ from ..errors import UserError
 from ..evaluation.matching import DEFAULT_THRESHOLD
 from ..tasks.result import Result
 from .backends.base import Backend
-from .tiling import check_can_use_tiles, predict_by_tiles
-from .tta import check_can_use_tta, predict_with_tta
+from .predicting import predict_images
+from .tiling import check_can_use_tiles
+from .tta import check_can_use_tta
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray | Image.Image
 
@@ -137,7 +137,7 @@ class Model:
         sources: list[Any] = [images] if is_one_image else list(images)  # type: ignore[arg-type]
         results = []
         for batch in self._read_in_batches(sources, rgb):
-            results += self._predict_batch(batch, threshold, tile, tta)
+            results += predict_images(self.backend, batch, threshold, tile, tta)
         for source, result in zip(sources, results, strict=True):
             if isinstance(source, (str, os.PathLike)):
                 result.path = Path(source)
@@ -152,9 +152,3 @@ class Model:
                 batch = []
         if batch:
             yield batch
-
-    def _predict_batch(self, images: list[np.ndarray], threshold: float, tile: int | None, tta: bool) -> list[Result]:
-        predict = partial(predict_with_tta, self.backend.predict) if tta else self.backend.predict
-        if not tile:
-            return list(predict(images, threshold))
-        return [predict_by_tiles(self.backend.kind, predict, image, tile, threshold) for image in images]

@@ -125,7 +125,9 @@ def _sample_examples(stats: DatasetStats) -> list[_Example]:
         for label, box in labelled_boxes:
             x1, y1, x2, y2 = (max(round(coordinate), 0) for coordinate in box)
             pixels = image[y1:y2, x1:x2]
-            is_full = class_counts[label] == _MAX_EXAMPLES_PER_CLASS or counts_in_image[label] == _MAX_EXAMPLES_PER_IMAGE
+            is_full = (
+                class_counts[label] == _MAX_EXAMPLES_PER_CLASS or counts_in_image[label] == _MAX_EXAMPLES_PER_IMAGE
+            )
             if is_full or not pixels.size or label >= len(stats.classes):
                 continue
             class_counts[label] += 1

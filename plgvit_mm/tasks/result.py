@@ -30,11 +30,15 @@ class Result(ABC):
         image: The input image, in BGR order.
         classes: The name of each label.
         path: The input's file, if it came from one.
+        frame: The number of the video's frame, from 0, if it came from a video.
+        time: The time of that frame, in seconds.
     """
 
     image: np.ndarray = field(repr=False)
     classes: Sequence[str] = field(repr=False)
     path: Path | None = field(default=None, kw_only=True)
+    frame: int | None = field(default=None, kw_only=True)
+    time: float | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def paint(self, canvas: Canvas) -> None:
@@ -67,6 +71,12 @@ class Result(ABC):
         """Return the image's size and the prediction, in types that JSON can hold."""
         height, width = self.image.shape[:2]
         return dict(width=width, height=height, **self._prediction_as_json())
+
+    def to_supervision(self) -> Any:
+        """Return the prediction as the supervision library's ``Detections``, or a classifier's ``Classifications``."""
+        from .to_supervision import convert  # supervision is optional
+
+        return convert(self)
 
     def canvas(self, longest: int = _MAX_PICTURE_SIDE) -> Canvas:
         """Return a canvas with the image and the prediction, whose long side is at most ``longest`` pixels."""

@@ -9,15 +9,11 @@ from mmengine.runner import BaseLoop
 from ...checkpoints.fitting import bare
 from ...evaluation.counting import CountingRule, choose_counting_threshold
 from ...evaluation.instances import InstanceMetric, limit_for
+from ...evaluation.run_summary import COUNT_ERROR, COUNT_THRESHOLD, MEAN_COUNT
 from ...tasks.detection.settings import DetectorSettings, raise_object_limit, raise_proposal_limit, read_settings
 
 if TYPE_CHECKING:
     from ..runner import PLGViTRunner
-
-# The keys that a validation adds to its metrics.
-COUNT_THRESHOLD = 'count/threshold'
-COUNT_ERROR = 'count/error'
-MEAN_COUNT = 'count/mean'
 
 _PROPOSALS_PER_DETECTION = 3
 

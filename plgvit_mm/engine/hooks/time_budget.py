@@ -4,7 +4,6 @@ import math
 import statistics
 import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,19 +11,19 @@ from mmengine.hooks import Hook
 from mmengine.runner import EpochBasedTrainLoop
 
 from ...checkpoints.metadata import BudgetProgress, read_metadata
-from ...data import tile_grid
-from ...data.datasets.folder import size_or_zero
 from ...errors import UserError
 from ...log import log_to_console
 from ..distributed import reduce_over_ranks
 from ..lr_schedule import lr_curve
+from .validation_size import shorten_validation, validation_steps
 
 if TYPE_CHECKING:
     from ..runner import PLGViTRunner
 
 _TIMED_STEPS = 6  # for the estimate
 _SLOW_FIRST_STEPS = 2  # which may include warming up or compiling
-_VALIDATION_SHARE = 0.08  # the largest share of a budget that the validations before the last one may take
+_VALIDATION_SHARE = 0.04  # the largest share of a budget that the validations before the last one may take
+_LAST_VALIDATION_SHARE = 0.1  # a validation by tiles that would take more than this share uses fewer images
 _NEVER = sys.maxsize  # as a validation interval
 
 
@@ -36,19 +35,6 @@ def format_duration(seconds: float) -> str:
     if minutes < 90:
         return f'{minutes} min'
     return f'{minutes // 60} h {minutes % 60} min'
-
-
-def _validation_steps(runner: 'PLGViTRunner') -> float:
-    """Estimate the cost of one validation in training steps. A forward pass is a third of a step."""
-    if not runner.val_loop:
-        return 0.0
-    dataset = runner.val_dataloader.dataset
-    tiles_per_image = 1
-    tile_size = runner.cfg.get('tile_size')
-    if tile_size:
-        image_size = size_or_zero(Path(dataset.get_data_info(0)['img_path']))
-        tiles_per_image = math.prod(len(tile_grid.starts(length, tile_size)) for length in image_size)
-    return len(dataset) * tiles_per_image / runner.plan.total / 3
 
 
 class DurationHook(Hook):
@@ -78,7 +64,7 @@ class DurationHook(Hook):
         if isinstance(loop, EpochBasedTrainLoop):
             steps_between_validations *= len(loop.dataloader)
         validations_left = math.ceil(steps_left / max(steps_between_validations, 1))
-        seconds = seconds_per_step * (steps_left + validations_left * _validation_steps(runner))
+        seconds = seconds_per_step * (steps_left + validations_left * validation_steps(runner))
         log_to_console(
             f'Time: this run will take about {format_duration(seconds)}: '
             f'{steps_left:,} more steps at {seconds_per_step:.2f} s. --time fits it to a budget, as in --time 20m.'
@@ -116,7 +102,7 @@ class TimeBudgetHook(Hook):
     def before_train(self, runner: 'PLGViTRunner') -> None:
         loop = runner.train_loop
         self.curve = lr_curve(runner)
-        self.validation_steps = _validation_steps(runner)
+        self.validation_steps = validation_steps(runner)
         self.by_epoch = isinstance(loop, EpochBasedTrainLoop)
         length = loop.max_epochs if self.by_epoch else loop.max_iters
         self.validation_interval = loop.val_interval / length  # as a share of the schedule
@@ -154,6 +140,8 @@ class TimeBudgetHook(Hook):
 
         training_seconds = max(self.elapsed - self.spent - self.total_validation_seconds, 1e-6)
         seconds_per_step = training_seconds / self.steps
+        if self.steps == _TIMED_STEPS and not self.last_validation_seconds:
+            self._fit_validation(runner, step_seconds)
         validation_seconds = self.last_validation_seconds or seconds_per_step * self.validation_steps
         reserve = min(validation_seconds, self.seconds / 4)  # for the last validation
         seconds_left = max(reduce_over_ranks(self.seconds - self.elapsed - reserve, 'min'), 0)
@@ -170,6 +158,13 @@ class TimeBudgetHook(Hook):
         is_far_from_end = seconds_left > 3 * reserve
         validate_next = reduce_over_ranks(is_cheap and is_due and is_far_from_end, 'min')
         runner.train_loop.dynamic_intervals = [1 if validate_next else _NEVER]
+
+    def _fit_validation(self, runner: 'PLGViTRunner', seconds_per_step: float) -> None:
+        expected_seconds = seconds_per_step * self.validation_steps
+        allowed_seconds = _LAST_VALIDATION_SHARE * self.seconds
+        if expected_seconds > allowed_seconds:
+            shorten_validation(runner, allowed_seconds / expected_seconds)
+            self.validation_steps = validation_steps(runner)
 
     def before_val(self, runner: 'PLGViTRunner') -> None:
         self.previous_time = time.monotonic()
