@@ -12,7 +12,6 @@ from PIL import Image
 from ..data.images import BLANK_NOTE, as_bgr, decode_image
 from ..errors import UserError
 from ..evaluation.matching import DEFAULT_THRESHOLD
-from ..tasks.result import Result
 from .backends.base import Backend
 from .predicting import predict_images
 from .tiling import check_can_use_tiles
