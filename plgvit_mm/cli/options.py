@@ -138,7 +138,7 @@ def _add_positional(parser: argparse.ArgumentParser, parameter: Parameter) -> No
     kind = parameter.option.kind
     settings: dict[str, Any] = dict(type=partial(_parse_value, kind), help=parameter.option.help)
     if isinstance(kind, ListOf):
-        settings['nargs'] = '+'
+        settings['nargs'] = '+' if parameter.is_required else '*'
     elif not parameter.is_required:
         settings['nargs'] = '?'
     parser.add_argument(parameter.name, **settings)
