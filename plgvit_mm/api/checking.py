@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from ..errors import UserError, reraise_as_user_error
+from ..outputs import is_marked, output_file
 from .common_options import ConfigFile, ConfigOptions, DataRoot
 from .options import File, Option, name_of, validated
 from .values import BOOLEAN, FOLDER
@@ -28,6 +29,7 @@ class Checked:
         images: The number of images in each split.
         opened: The number of images in each split that were opened.
         samples: The picture of training samples, or ``None`` if an error prevented it.
+        location: The folders that the data is in.
     """
 
     errors: list[str]
@@ -37,9 +39,11 @@ class Checked:
     images: dict[str, int]
     opened: dict[str, int]
     samples: Path | None
+    location: str
 
     def __str__(self) -> str:
-        paragraphs = [self._table()]
+        paragraphs = [f'Data in {self.location}'] if self.location else []
+        paragraphs.append(self._table())
         paragraphs += [f'Warning: {text}' for text in self.warnings]
         paragraphs += [f'Error: {text}' for text in self.errors]
         ending = f'{len(self.errors)} error(s), {len(self.warnings)} warning(s).'
@@ -72,6 +76,7 @@ def check(
     all_images: Annotated[
         bool, Option(BOOLEAN, f'open every image, not only {_MAX_OPENED:,} of each split', flag='--all')
     ] = False,
+    force: Annotated[bool, Option(BOOLEAN, 'replace a samples.jpg in a folder of your own')] = False,
 ) -> Checked:
     """Look for problems in a config's data, count the classes, and save a picture of training samples.
 
@@ -86,6 +91,7 @@ def check(
     from ..data.images import write_image
     from ..engine.building import in_scope
     from ..engine.layout import check_layout
+    from ..engine.work_folder import mark_if_ours
     from ..patches.applying import patches_for_run
     from ..tasks import task_for
     from ..tasks.samples import sample_sheet
@@ -101,6 +107,8 @@ def check(
         for split, dataset_config in dataset_configs.items():
             with reraise_as_user_error(f'{cfg.filename}: {split}_dataloader'):
                 datasets[split] = DATASETS.build(dataset_config)
+        if getattr(datasets.get('test'), 'split', None) == 'val' and 'val' in datasets:
+            del datasets['test']  # the index has no test split
         audit = Audit(cfg.model, datasets, None if all_images else _MAX_OPENED, decode=True)
 
         if not audit.findings.describe(Level.FATAL):
@@ -108,7 +116,9 @@ def check(
             with reraise_as_user_error(f'{cfg.filename}: the pipeline'):
                 picture = sample_sheet(first_dataset, audit.classes, task=task)
             set_work_dir(cfg, name_of(out_dir))
+            mark_if_ours(cfg.work_dir)
             samples = Path(cfg.work_dir, 'samples.jpg')
+            samples = output_file(samples, samples, force or is_marked(cfg.work_dir))
             write_image(samples, picture)
 
     counts = {}
@@ -122,6 +132,7 @@ def check(
         images=dict(audit.images),
         opened={split: audit.opened[split] for split in audit.images},
         samples=samples,
+        location=audit.location,
     )
 
 

@@ -1,4 +1,4 @@
-"""Write a config for a folder of labelled images. Nothing in the folder is changed.
+"""Write a config for folders of labelled images, or take new images into one. No image or label is changed.
 
 It reads COCO, Pascal VOC, YOLO, LabelMe, CVAT, masks, one folder per class, and more.
 """

@@ -8,6 +8,7 @@ from mmengine.config import Config, ConfigDict
 
 from ..config.loading import datasets_of, evaluators_of, has_remote_data
 from ..data.formats import AGARDataset, BDD100KDetDataset
+from ..data.index.records import check_index_exists
 from ..errors import UserError
 
 # These datasets find their files by themselves, so their configs do not name them.
@@ -45,6 +46,9 @@ def _expected_paths(cfg: Config, split: str) -> list[_ExpectedPath]:
     paths = []
     root = ''
     for dataset in datasets_of(cfg, split):
+        if dataset.get('type') == 'IndexedDataset':
+            check_index_exists(dataset.get('index', ''))  # the dataset itself reports its missing files
+            continue
         root = dataset.get('data_root') or ''
         paths += [_ExpectedPath(root, name) for name in _names_in_dataset(dataset)]
     for evaluator in evaluators_of(cfg, split):

@@ -33,7 +33,7 @@ from ..patches.applying import patches_for_run
 from . import cpu_distributed, work_folder
 from .batch import BatchPlan, check_pooled_batch_norm, plan_batch, step_in_micro_batches
 from .cpu_amp import CpuAmpOptimWrapper
-from .data_checks import check_data
+from .data_checks import check_data, check_test_data
 from .device import check_gpu, describe, running_on
 from .hooks.checkpoint import SafeCheckpointHook
 from .hooks.order import hooks_for_run
@@ -43,6 +43,7 @@ from .layout import check_layout
 from .loops import batches_done_in_epoch, with_resuming_loop
 from .memory_probe import fit_micro_batch
 from .resuming import Resumption
+from .seen_images import hashes_of, leaving_out
 from .start import Mode, StartState, checkpoint_to_resume, start_new_run, start_resumed_run
 from .stopping import SaveOnTermHook, save_interrupted
 from .terminal import filter_terminal_output
@@ -65,18 +66,24 @@ class PLGViTRunner(Runner):
         stop_hook: The hook that saves and exits on a signal.
         training_run: How the model is or was trained, if that is known.
         score_thr: The score threshold that the latest validation chose for a detector.
+        trained_on: The hashes of the images that the model has been trained on. They are never scored.
+        validated_on: The hashes of the images that have chosen the model's checkpoint and its threshold.
     """
 
     plan: BatchPlan
     # MMEngine replaces each of these in place: first it holds a config, and later the object that is built from it.
     _train_dataloader: Any
     _train_loop: Any
+    _val_dataloader: Any
+    _test_dataloader: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.budget: TimeBudgetHook | None = None
         self.stop_hook = SaveOnTermHook()
         self.training_run: TrainingRun | None = None
         self.score_thr: float | None = None
+        self.trained_on: frozenset[str] = frozenset()
+        self.validated_on: frozenset[str] = frozenset()
         with running_on(None):  # upstream's scripts choose no device, and MMEngine's choice on a Mac does not work
             super().__init__(*args, **kwargs)
         self.start = StartState(Mode.EVALUATE, self._checkpoint_to_resume() or self._load_from)
@@ -91,6 +98,7 @@ class PLGViTRunner(Runner):
             try:
                 self._train_loop = self.build_train_loop(self._train_loop)
                 self._check_micro_batches()
+                self._remember_training_images()
                 check_data(self)
                 self.budget = build_time_budget(self)
                 return self._run_training_loop()
@@ -98,6 +106,18 @@ class PLGViTRunner(Runner):
                 # A later val() or test() scores the weights that the model has by then.
                 self.start = StartState(Mode.EVALUATE, start_weights=self.start.start_weights)
                 vars(self.model).pop('train_step', None)
+
+    def _remember_training_images(self) -> None:
+        """Add this run's images to those that the weights have seen. It must precede the validation loader."""
+        self._remember_images_of(self.start.earlier)
+        self.trained_on |= hashes_of(self.train_dataloader.dataset)
+        if self._val_loop is not None:
+            self.validated_on |= hashes_of(self.val_dataloader.dataset)
+
+    def _remember_images_of(self, record: object) -> None:
+        """Add the images that a checkpoint's record, or an exported model, has been trained and validated on."""
+        self.trained_on |= frozenset(getattr(record, 'trained_on', ()))
+        self.validated_on |= frozenset(getattr(record, 'validated_on', ()))
 
     def _run_training_loop(self) -> nn.Module:
         """Train with our hooks, and save the run if it stops with an error that the user can mend."""
@@ -118,11 +138,14 @@ class PLGViTRunner(Runner):
         if self.start.source and not self._has_loaded:
             checkpoint = fitting.read_model_checkpoint(self.start.source)
             self.start = replace(self.start, checkpoint=checkpoint)
+            self._remember_images_of(read_metadata(checkpoint))
             # All our runs number the classes in the config's order. Upstream's runs use the order of the label file.
             has_our_backbone = any(isinstance(module, PLGViT) for module in self.model.modules())
             class_order_from_config = has_our_backbone or 'plgvit' in checkpoint['meta']
         self.score_thr = getattr(self.model, 'score_thr', self.score_thr)  # an exported model brings its own
+        self._remember_images_of(self.model)
         with self._running(class_order_from_config), hooks_for_run(self, training=False):
+            check_test_data(self)
             return super().test()
 
     @contextmanager
@@ -259,6 +282,8 @@ class PLGViTRunner(Runner):
             batches_done=batches_done_in_epoch(self.train_loop),
             score_thr=self.score_thr,
             run=self.training_run,
+            trained_on=tuple(sorted(self.trained_on)),
+            validated_on=tuple(sorted(self.validated_on)),
             budget=self.budget.progress() if self.budget else None,
         )
         meta = dict(meta or {}, plgvit=metadata.to_dict())
@@ -298,6 +323,7 @@ class PLGViTRunner(Runner):
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """Build a logger that writes everything to the log file, and a summary to the terminal."""
         logger = super().build_logger(*args, **kwargs)
+        work_folder.report_failed_log_writes(logger)
         filter_terminal_output(logger, self.cfg.get('verbose', False))
         return logger
 
@@ -344,12 +370,14 @@ class PLGViTRunner(Runner):
             return super().build_train_loop(with_resuming_loop(loop))
 
     def build_val_loop(self, loop: BaseLoop | Settings) -> BaseLoop:
-        """Build the validation loop."""
+        """Build the validation loop, without the images that the model has been trained on."""
+        self._val_dataloader = leaving_out(self._val_dataloader, self.trained_on)
         with self._blame('val_dataloader or val_evaluator'):
             return super().build_val_loop(loop)
 
     def build_test_loop(self, loop: BaseLoop | Settings) -> BaseLoop:
-        """Build the test loop."""
+        """Build the test loop, without the images that the model has been trained on."""
+        self._test_dataloader = leaving_out(self._test_dataloader, self.trained_on)
         with self._blame('test_dataloader or test_evaluator'):
             return super().build_test_loop(loop)
 

@@ -1,5 +1,6 @@
 """Decides where a run gets its weights from: a new start, a checkpoint to resume, or a checkpoint to score."""
 
+import os
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -8,7 +9,7 @@ from mmengine.logging import MMLogger
 
 from ..checkpoints.files import Checkpoint
 from ..checkpoints.fitting import read_model_checkpoint
-from ..checkpoints.metadata import read_metadata
+from ..checkpoints.metadata import CheckpointMetadata, read_metadata
 from ..checkpoints.saving import latest_checkpoint
 from ..config.loading import pretrained_cfg
 from ..errors import UserError
@@ -32,12 +33,14 @@ class StartState:
         source: The checkpoint to load into the whole model, or ``None``.
         checkpoint: The content of ``source``, if it had to be read early. It is dropped once it is loaded.
         start_weights: The weights that training first started from, or ``None``. A resumed run keeps them.
+        earlier: The record of the user's own checkpoint that the weights come from, if there is one.
     """
 
     mode: Mode
     source: str | None = None
     checkpoint: Checkpoint | None = field(default=None, repr=False)
     start_weights: str | None = None
+    earlier: CheckpointMetadata = field(default_factory=CheckpointMetadata, repr=False)
 
 
 def checkpoint_to_resume(load_from: str | None, work_dir: str) -> str | None:
@@ -58,6 +61,13 @@ def start_new_run(cfg: Config, load_from: str | None) -> StartState:
     start_weights = load_from
     if not load_from and init_cfg:
         start_weights = init_cfg.get('checkpoint')
+    if load_from and not is_shipped_weights(load_from):
+        checkpoint = read_model_checkpoint(load_from)
+        return StartState(Mode.NEW_RUN, load_from, checkpoint, start_weights, read_metadata(checkpoint))
+    if start_weights and start_weights.endswith('.pth') and os.path.isfile(start_weights):
+        # A backbone from one of the user's own models has seen that model's images too.
+        earlier = read_metadata(read_model_checkpoint(start_weights))
+        return StartState(Mode.NEW_RUN, load_from, start_weights=start_weights, earlier=earlier)
     return StartState(Mode.NEW_RUN, load_from, start_weights=start_weights)
 
 
@@ -69,4 +79,5 @@ def start_resumed_run(source: str) -> StartState:
             f'{source}: cannot resume: it has no optimiser state. Resume from an epoch or iteration '
             'checkpoint, or start from these weights with --from FILE.'
         )
-    return StartState(Mode.RESUME, source, checkpoint, read_metadata(checkpoint).start_weights)
+    metadata = read_metadata(checkpoint)
+    return StartState(Mode.RESUME, source, checkpoint, metadata.start_weights, metadata)

@@ -1,9 +1,12 @@
 """Keeps a work folder to one run, and to one process at a time."""
 
 import errno
+import logging
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -11,9 +14,10 @@ from mmengine.config import Config
 from mmengine.dist import is_main_process
 
 from ..checkpoints.saving import BEST, POINTER
-from ..errors import UserError, abridged
+from ..errors import ResumableError, UserError, abridged
 from ..evaluation.results_file import RESULTS
 from ..files import escape_templates, write_text
+from ..outputs import mark
 from .distributed import broadcast_from_main
 
 _NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # how NFS and Lustre say that they have none
@@ -29,6 +33,30 @@ def _glob(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     for pattern in patterns:
         paths.update(folder.glob(pattern))
     return sorted(paths)
+
+
+def mark_if_ours(work_dir: str) -> None:
+    """Mark a work folder, so that its pictures are never taken for data. The user's own folder is left alone."""
+    folder = Path(work_dir)
+    is_new = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    if is_new or folder.parent.name == 'work_dirs':
+        mark(folder)
+
+
+def report_failed_log_writes(logger: logging.Logger) -> None:
+    """Make a full disk stop the run with a message. The logging module would print a traceback for every line."""
+    for handler in logger.handlers:
+        if isinstance(handler, logging.FileHandler):
+            handler.handleError = partial(_stop_for_log_file, logger, handler)  # type: ignore[method-assign]
+
+
+def _stop_for_log_file(logger: logging.Logger, handler: logging.FileHandler, record: logging.LogRecord) -> None:
+    error = sys.exc_info()[1]
+    if not isinstance(error, OSError):
+        logging.FileHandler.handleError(handler, record)
+        return
+    logger.removeHandler(handler)
+    raise ResumableError(f'{handler.baseFilename}: cannot write: {error.strerror}.') from error
 
 
 def check_unused(work_dir: str, resumed_from: str | None) -> None:

@@ -26,7 +26,7 @@ MODULES_BY_REGISTRY = {
         'plgvit_mm.distill',
         'plgvit_mm.distill.partial_labels',
     ),
-    'dataset': ('plgvit_mm.data.formats', 'plgvit_mm.distill'),
+    'dataset': ('plgvit_mm.data.formats', 'plgvit_mm.data.datasets.indexed', 'plgvit_mm.distill'),
     'transform': (
         'plgvit_mm.data.transforms',
         'plgvit_mm.data.tile_loading',

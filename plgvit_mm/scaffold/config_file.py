@@ -2,25 +2,23 @@
 
 from .. import zoo
 from ..data.discovery.stats import DatasetStats
-from ..data.formats import FORMATS
 from ..shipped import PREFIX
 from ..tasks.base import Name, Plan, Settings
 from .backbones import backbone_settings, merged
-from .formatting import section
+from .formatting import index_setting, section
 from .plan import task_of_model
 from .schedule import schedule_settings
 from .start import Start
 
 _TILE_CACHE_MEGABYTES = 1000  # of decoded images, for each loader that cuts tiles
 _NUM_WORKERS = 2
-# MMEngine runs the garbage collector before it serialises each dataset, which takes up to a second.
-_MAX_SERIALISED_DATASETS = 3
 
 
-def config_text(stats: DatasetStats, plan: Plan, start: Start) -> str:
-    """Return the source of the config."""
+def config_text(stats: DatasetStats, plan: Plan, start: Start, index_name: str) -> str:
+    """Return the source of the config. ``index_name`` is the file name of the index, which lies beside it."""
     sections = [
-        _header_section(stats, plan),
+        _header_section(plan),
+        index_setting(index_name),
         _classes_section(stats),
         _pipelines_section(stats, plan),
         _dataloaders_section(stats, plan),
@@ -32,11 +30,10 @@ def config_text(stats: DatasetStats, plan: Plan, start: Start) -> str:
     return '\n\n'.join(sections) + '\n'
 
 
-def _header_section(stats: DatasetStats, plan: Plan) -> str:
+def _header_section(plan: Plan) -> str:
     recipe = zoo.MODELS[plan.model]
-    counts = ', '.join(f'{count:,} {split}' for split, count in stats.images.items())
     comment = (
-        f'Written by `plgvit init`. Label format: {FORMATS[stats.format].title}. Images: {counts}. '
+        'Written by `plgvit init`. '
         'This is an ordinary OpenMMLab config that you can edit. What it does not set comes from _base_.'
     )
     return section(comment, _base_=f'{PREFIX}{recipe.base_config}.py', task=recipe.task)
@@ -44,10 +41,11 @@ def _header_section(stats: DatasetStats, plan: Plan) -> str:
 
 def _classes_section(stats: DatasetStats) -> str:
     metainfo: Settings = dict(classes=tuple(stats.classes))
+    comment = 'The classes that the model learns. They are matched with your labels by name.'
     if stats.mask_values:
         metainfo['mask_values'] = tuple(stats.mask_values)
-    comment = 'The data folder and its classes. If you move the folder, edit data_root or pass --data-root.'
-    return section(comment, data_root=str(stats.root), metainfo=metainfo)
+        comment += ' mask_values are the pixel values in the masks that `plgvit infer` writes.'
+    return section(comment, metainfo=metainfo)
 
 
 def _image_loader(stats: DatasetStats, cache: bool) -> Settings:
@@ -64,35 +62,23 @@ def _image_loader(stats: DatasetStats, cache: bool) -> Settings:
 
 def _pipelines_section(stats: DatasetStats, plan: Plan) -> str:
     settings = task_of_model(plan.model).pipelines(stats, plan)
-    settings['train_pipeline'] = [_image_loader(stats, cache=bool(plan.tile)), *settings['train_pipeline']]
+    if settings['train_pipeline'][0]['type'] != 'LoadRandomTile':  # that step loads the image itself
+        settings['train_pipeline'] = [_image_loader(stats, cache=bool(plan.tile)), *settings['train_pipeline']]
     settings['test_pipeline'] = [_image_loader(stats, cache=False), *settings['test_pipeline']]
     if plan.tile:
         settings['tile_size'] = plan.tile
-    comment = (
-        'How images are loaded, resized and augmented. '
-        'Remove RandomFlip if mirroring an image changes its label, as it does for text and road signs.'
-    )
-    return section(comment, **settings)
+    return section('How images are loaded, resized and augmented.', **settings)
 
 
 def _dataset(stats: DatasetStats, plan: Plan, split: str) -> Settings:
-    """Return the config of a split's dataset, which joins several datasets if the split has several sources."""
-    common = dict(type=FORMATS[stats.format].dataset, data_root=Name('data_root'), metainfo=Name('metainfo'))
-    task_arguments = task_of_model(plan.model).dataset_options(stats)
-    split_arguments: Settings
+    """Return the config of a split's dataset."""
+    dataset: Settings = dict(type='IndexedDataset', index=Name('data_index'), split=split, metainfo=Name('metainfo'))
+    dataset.update(task_of_model(plan.model).dataset_options(stats))
+    dataset.pop('ignore_values', None)  # the index has them, for each folder
     if split == 'train':
-        split_arguments = dict(pipeline=Name('train_pipeline'))
+        dataset.update(pipeline=Name('train_pipeline'))
     else:
-        split_arguments = dict(pipeline=Name('test_pipeline'), test_mode=True)
-    if len(stats.splits[split]) > _MAX_SERIALISED_DATASETS:
-        split_arguments['serialize_data'] = False
-
-    datasets = []
-    for source_arguments in stats.splits[split]:
-        datasets.append({**common, **task_arguments, **source_arguments, **split_arguments})
-    dataset = datasets[0]
-    if len(datasets) > 1:
-        dataset = dict(type='ConcatDataset', datasets=datasets)
+        dataset.update(pipeline=Name('test_pipeline'), test_mode=True)
     if split == 'train' and plan.repeats > 1:
         dataset = dict(type='RepeatDataset', times=plan.repeats, dataset=dataset)
     return dict(_delete_=True, **dataset)
@@ -112,9 +98,8 @@ def _dataloaders_section(stats: DatasetStats, plan: Plan) -> str:
     train_loader['dataset'] = _dataset(stats, plan, 'train')
 
     val_loader = dict(num_workers=_NUM_WORKERS, dataset=_dataset(stats, plan, 'val'))
-    test_loader: Settings | Name = Name('val_dataloader')
-    if 'test' in stats.splits:
-        test_loader = dict(num_workers=_NUM_WORKERS, dataset=_dataset(stats, plan, 'test'))
+    test_loader = dict(num_workers=_NUM_WORKERS, dataset=_dataset(stats, plan, 'test'))
+    comment += " If the data has no test split, split='test' gives the validation images."
     return section(comment, train_dataloader=train_loader, val_dataloader=val_loader, test_dataloader=test_loader)
 
 

@@ -35,6 +35,17 @@ def to_source(value: object) -> str:
     return f'({items})'
 
 
+def index_setting(index_name: str) -> str:
+    """Return the line of a config that names its index, with a comment. MMEngine fills in the config's folder."""
+    comment = (
+        'The index records where your data is, and the split of each image. Keep it beside this file. After you add, '
+        'remove or move data, run `plgvit init --update` on this file.'
+    )
+    # Triple quotes let the folder's name hold quotes.
+    folder = '"""{{ fileDirname }}/"""'
+    return section(comment, data_index=Name(f'{folder} + {to_source(index_name)}'))
+
+
 def section(comment: str, **settings: object) -> str:
     """Return one part of a config: a comment, and below it an assignment for each setting."""
     lines = [f'# {line}' for line in textwrap.wrap(comment, _WIDTH - 2, break_on_hyphens=False)]

@@ -17,34 +17,41 @@ from .start import Start
 _MAX_LISTED = 12  # classes or mask values
 
 
-def format_summary(config: Path, stats: DatasetStats, plan: Plan, start: Start) -> str:
+def format_summary(config: Path, index: Path, stats: DatasetStats, plan: Plan, start: Start) -> str:
     """Return the summary of a config that ``init`` has written."""
-    paragraphs = [_describe_data(stats), _describe_settings(stats, plan, start)]
+    paragraphs = [*describe_data(stats), _describe_settings(stats, plan, start)]
     notes = [f'Note: {note}' for note in (*stats.notes, *plan.notes)]
     if notes:
         paragraphs.append(notes)
-    paragraphs.append([f'Wrote {config}. Next, run: plgvit check {shlex.quote(str(config))}'])
+    paragraphs.append([f'Wrote {config} and {index}. Next, run: plgvit check {shlex.quote(str(config))}'])
     return '\n\n'.join('\n'.join(lines) for lines in paragraphs)
 
 
-def _row(title: str, text: str) -> str:
+def row(title: str, text: str) -> str:
+    """Return one line of a summary."""
     return f'  {title:<13}{text}'
 
 
-def _describe_data(stats: DatasetStats) -> list[str]:
-    lines = [f'Data in {stats.root}', _row('Format', FORMATS[stats.format].title)]
+def describe_data(stats: DatasetStats) -> list[list[str]]:
+    """Return a paragraph for each data folder, as a list of lines."""
+    return [_describe_folder(folder) for folder in stats.folders]
+
+
+def _describe_folder(stats: DatasetStats) -> list[str]:
+    lines = [f'Data in {stats.root}', row('Format', FORMATS[stats.format].title)]
     for split in stats.splits:
-        lines.append(_row(split.capitalize(), _describe_split(stats, split)))
-    lines.append(_row('Splits from', stats.splits_from))
+        lines.append(row(split.capitalize(), _describe_split(stats, split)))
+    if stats.splits_from:
+        lines.append(row('Splits from', stats.splits_from))
     if stats.unused:
-        lines.append(_row('Not used', f'{stats.unused:,} image files'))
+        lines.append(row('Not used', f'{stats.unused:,} image files'))
 
     names = abridged(map(repr, stats.classes), _MAX_LISTED)
-    lines.append(_row('Classes', f'{len(stats.classes)}, named by {stats.classes_from}: {names}'))
+    lines.append(row('Classes', f'{len(stats.classes)}, named by {stats.classes_from}: {names}'))
     if stats.mask_values:
         values = abridged(stats.mask_values, _MAX_LISTED)
         ignored = abridged(stats.ignore_values) or 'none'
-        lines.append(_row('Mask values', f'{values}, in the order of the classes. Ignored values: {ignored}'))
+        lines.append(row('Mask values', f'{values}, in the order of the classes. Ignored values: {ignored}'))
     return lines
 
 
@@ -81,14 +88,14 @@ def _describe_settings(stats: DatasetStats, plan: Plan, start: Start) -> list[st
     backbone = start.backbone if start.is_timm else f'PLG-ViT {start.backbone}'
     lines = [
         'Settings, and the flags that change them',
-        _row('Task', f'{zoo.MODELS[plan.model].task} (--task)'),
-        _row('Model', f'{plan.model} (--model)'),
-        _row('Backbone', f'{backbone} (--backbone)'),
-        _row('Weights', f'{start.description} (--pretrained, --scratch)'),
+        row('Task', f'{zoo.MODELS[plan.model].task} (--task)'),
+        row('Model', f'{plan.model} (--model)'),
+        row('Backbone', f'{backbone} (--backbone)'),
+        row('Weights', f'{start.description} (--pretrained, --scratch)'),
     ]
     if start.weights and start.whole_model:
         known_classes = read_safetensors_meta(find_weights(start.weights))['dataset_meta']['classes']
-        lines.append(_row('', describe_matches(known_classes, stats.classes)))
+        lines.append(row('', describe_matches(known_classes, stats.classes)))
 
     if plan.tile:
         input_size = f'tiles of {plan.tile} pixels, given to the model at {plan.image_size} pixels'
@@ -96,8 +103,8 @@ def _describe_settings(stats: DatasetStats, plan: Plan, start: Start) -> list[st
         input_size = f'{plan.image_size} pixels'
     short_side, long_side = stats.size
     lines += [
-        _row('Image size', f'{input_size}; your images are typically {long_side}×{short_side} (--image-size, --tile)'),
-        _row('Batch size', f'{plan.batch} (--batch-size)'),
-        _row('Epochs', f'{plan.epochs}, which is {plan.steps:,} steps (--epochs)'),
+        row('Image size', f'{input_size}; your images are typically {long_side}×{short_side} (--image-size, --tile)'),
+        row('Batch size', f'{plan.batch} (--batch-size)'),
+        row('Epochs', f'{plan.epochs}, which is {plan.steps:,} steps (--epochs)'),
     ]
     return lines

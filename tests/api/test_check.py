@@ -41,7 +41,7 @@ def edit_json(path, change):
 
 def truncate(path):
     content = path.read_bytes()
-    path.write_bytes(content[: len(content) * 2 // 3])
+    path.write_bytes(content[: len(content) // 2])
 
 
 def add_exif_rotation(path):
@@ -62,12 +62,12 @@ def test_it_counts_the_classes_and_draws_samples(capsys):
 @pytest.mark.parametrize(
     'spoil, finding',
     [
-        (Path.unlink, 'Missing files in train'),
+        (Path.unlink, 'Images of train that are gone'),
         (lambda path: path.write_bytes(b''), 'cannot be read'),
         (truncate, 'truncated'),
         (lambda path: Image.open(path).resize((50, 50)).save(path), 'the image is 50×50, and its labels are for 96×64'),
         (add_exif_rotation, 'EXIF'),
-        (lambda path: shutil.copy('data/val/7.jpg', path), 'Images in both train and val'),
+        (lambda path: shutil.copy('data/val/7.jpg', path), 'New images'),
     ],
 )
 def test_a_bad_image_is_found(capsys, spoil, finding):
@@ -95,7 +95,9 @@ def test_a_stray_mask_value_stops_check_and_training(capsys):
 
 
 def test_a_class_that_only_validation_has_is_reported(capsys):
-    shutil.rmtree(initialised('folders') / 'train/eel')
+    folders.folders(Path('data'))
+    shutil.rmtree('data/train/eel')
+    assert plgvit('init', 'data', '--out', 'my.py') == 0
     assert re.search(r"Classes in val but not in train.*\n +'eel'", report(capsys, 0))
 
 

@@ -1,5 +1,6 @@
 """Runs all the checks on the datasets of a config."""
 
+import itertools
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +13,11 @@ from mmengine.dataset import BaseDataset
 
 from ...errors import abridged
 from ..datasets.folder import Item
+from ..images import may_be_cut_short
+from .changes import check_changes, data_location
 from .contents import ImageReport, check_image
 from .findings import Findings, Level
-from .labels import check_boxes, check_classes, check_coco_names, count_labels
+from .labels import check_boxes, check_classes, check_coco_names, check_remarks, count_labels
 
 _THREADS = 8
 
@@ -22,6 +25,7 @@ _THREADS = 8
 class _ImageToOpen(NamedTuple):
     item: Item
     overlap_reported: bool  # its path has already shown that it is a training image too
+    is_suspect: bool  # its file may be cut short, so it is decoded in any case
 
 
 class Audit:
@@ -39,6 +43,7 @@ class Audit:
         counts: For each split, the number of objects, images or pixels of each class index.
         images: The number of images in each split.
         opened: The number of images that were opened in each split.
+        location: The folders that the data is in.
     """
 
     def __init__(
@@ -49,7 +54,9 @@ class Audit:
         self.images: Counter[str] = Counter()
         self.opened: Counter[str] = Counter()
         self._file_system = _CachedFileSystem()
-        self._training_images: dict[str | bytes, str] = {}  # their paths, by real path and by the hash of the file
+        self._training_images: dict[str, str] = {}  # their paths, by real path and by the hash of the file
+        self._first_with_hash: dict[str, tuple[str, object]] = {}  # an image's path and its labels
+        self._counts_pixels = False
 
         unwrapped = {}
         classes = {}
@@ -62,6 +69,9 @@ class Audit:
         if self.classes:
             check_classes(model, classes, self.findings)
 
+        all_datasets = list(itertools.chain.from_iterable(unwrapped.values()))
+        self.location = data_location(all_datasets)
+        check_changes(all_datasets, self.findings)
         for split, inner_datasets in unwrapped.items():
             for inner in inner_datasets:
                 check_coco_names(inner, self.findings)
@@ -69,6 +79,8 @@ class Audit:
                 self._check_images(split, to_open, decode, _value_range_of(inner))
         if 'train' in unwrapped:
             self._check_class_coverage()
+        if 'train' in unwrapped and 'val' in unwrapped:
+            self._check_validation_coverage()
 
     def _check_records(self, split: str, dataset: BaseDataset, limit: int | None) -> list[_ImageToOpen]:
         """Check every record, and return the sample of images to open."""
@@ -88,12 +100,28 @@ class Audit:
             if missing:
                 self.findings.add(Level.FATAL, f'Missing files in {split}', missing)
                 continue
+            check_remarks(item, self.findings)
+            self._check_same_labels(item)
+            if 'seg_map_path' in item and 'instances' not in item:
+                self._counts_pixels = True
             if 'instances' in item:
                 check_boxes(item, self.findings)
             overlaps = self._check_overlap(split, self._file_system.real_path(path), path)
-            if index in sampled:
-                to_open.append(_ImageToOpen(item, overlaps))
+            is_suspect = may_be_cut_short(path)
+            if index in sampled or is_suspect:
+                to_open.append(_ImageToOpen(item, overlaps, is_suspect))
         return to_open
+
+    def _check_same_labels(self, item: Item) -> None:
+        """Report an image that is there twice with different labels. Only a dataset with an index knows the hashes."""
+        if 'img_hash' not in item:
+            return
+        boxes = sorted((instance['bbox_label'], instance['bbox']) for instance in item.get('instances', ()))
+        labels = hash(repr((item.get('gt_label'), boxes)))
+        first_path, first_labels = self._first_with_hash.setdefault(item['img_hash'], (item['img_path'], labels))
+        if labels != first_labels:
+            example = f'{item["img_path"]} is the same as {first_path}'
+            self.findings.add(Level.WARNING, 'Identical images with different labels', example)
 
     def _first_missing_file(self, item: Item) -> str | None:
         paths = [item['img_path']]
@@ -108,7 +136,7 @@ class Audit:
         self, split: str, images: list[_ImageToOpen], decode: bool, value_range: Sequence[float] | None
     ) -> None:
         def check(image: _ImageToOpen) -> ImageReport:
-            return check_image(image.item, len(self.classes), decode, value_range)
+            return check_image(image.item, len(self.classes), decode or image.is_suspect, value_range)
 
         self.opened[split] += len(images)
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -119,7 +147,7 @@ class Audit:
                 if report.digest and not image.overlap_reported:
                     self._check_overlap(split, report.digest, image.item['img_path'])
 
-    def _check_overlap(self, split: str, identity: str | bytes, path: str) -> bool:
+    def _check_overlap(self, split: str, identity: str, path: str) -> bool:
         """Remember a training image, or report an image of another split that is one. Return whether it was reported.
 
         Args:
@@ -150,6 +178,23 @@ class Audit:
             ]
             if untrained:
                 self.findings.add(Level.WARNING, f'Classes in {split} but not in train', abridged(untrained, 12))
+
+    def _check_validation_coverage(self) -> None:
+        """Check that the validation split has labels, and has every class that training has."""
+        train_counts = self.counts['train']
+        val_counts = self.counts['val']
+        if not train_counts or (self._counts_pixels and self.opened['val'] < self.images['val']):
+            return  # the masks that were not opened may hold any class
+        if not val_counts:
+            example = 'no validation image has a label of any class. Add some that do'
+            self.findings.add(Level.ERROR, 'Nothing to score', example)
+            return
+        unscored = [
+            repr(name) for label, name in enumerate(self.classes) if train_counts[label] and not val_counts[label]
+        ]
+        if unscored:
+            kind = 'Classes in train but not in val, about which the score says nothing'
+            self.findings.add(Level.WARNING, kind, abridged(unscored, 12))
 
 
 def _unwrap(dataset: Any) -> Iterator[BaseDataset]:

@@ -1,25 +1,21 @@
 """The checks that open an image and its mask."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from ...errors import UserError, abridged
 from ..datasets.folder import Item
-from ..images import exif_orientation, image_size, read_high_bit_depth, read_image
+from ..images import decode_image, exif_orientation, image_size
+from ..index.hashes import file_hash
 from ..mask_files import IGNORED, UNKNOWN, label_table, read_mask
 from .findings import Level
-
-_DARK_BELOW = 2**14  # a 16-bit image that stays below this value uses at most a quarter of the 8-bit range
 
 _UNREADABLE = 'Files that cannot be read'
 _UNKNOWN_VALUES = 'Mask values that are neither a class nor ignored'
 _WRONG_SIZE = 'Sizes that disagree with the labels'
-_DARK = '16-bit images that look dark, because only their high byte is read. plgvit init writes a value_range for them'
 _LABELLED_UNROTATED = (
     'Images whose EXIF tag rotates them, while their labels are for the unrotated image. '
     'Remove the tag (exiftool -Orientation= FILE), or label the rotated image'
@@ -37,7 +33,7 @@ class ImageReport:
         findings: The level, the heading and the example of each problem.
     """
 
-    digest: bytes | None = None
+    digest: str | None = None
     pixels: Counter[int] = field(default_factory=Counter)
     findings: list[tuple[Level, str, str]] = field(default_factory=list)
 
@@ -55,12 +51,12 @@ def check_image(item: Item, num_classes: int, decode: bool, value_range: Sequenc
     path = item['img_path']
     try:
         if decode:
-            size = read_image(path, value_range).shape[:2]
-            if not value_range:
-                _check_brightness(path, report)
+            pixels, notes = decode_image(path, value_range)
+            size = pixels.shape[:2]
+            report.findings += [(Level.WARNING, f'Images in which {note}', path) for note in notes]
         else:
             size = image_size(path)
-        report.digest = hashlib.sha256(Path(path).read_bytes()).digest()
+        report.digest = item.get('img_hash') or file_hash(path)
 
         if item.get('seg_map_path') and 'instances' not in item:
             mask = read_mask(item['seg_map_path'], item.get('mask_colours', ()), item.get('mask_cut'))
@@ -71,12 +67,6 @@ def check_image(item: Item, num_classes: int, decode: bool, value_range: Sequenc
     except UserError as error:
         report.findings.append((Level.FATAL, _UNREADABLE, str(error)))
     return report
-
-
-def _check_brightness(path: str, report: ImageReport) -> None:
-    pixels = read_high_bit_depth(path)
-    if pixels is not None and pixels.max() < _DARK_BELOW:
-        report.findings.append((Level.WARNING, _DARK, path))
 
 
 def _check_size(path: str, size: tuple[int, ...], labelled_size: tuple[int, ...], report: ImageReport) -> None:

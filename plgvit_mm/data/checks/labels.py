@@ -64,11 +64,14 @@ def check_coco_names(dataset: BaseDataset, findings: Findings) -> None:
         findings.add(Level.FATAL, dataset.ann_file, class_mismatch(in_config, in_file))
 
 
-def check_boxes(item: Item, findings: Findings) -> None:
-    """Check the boxes of one image, and repeat what its label reader remarked on."""
+def check_remarks(item: Item, findings: Findings) -> None:
+    """Repeat what the label reader remarked on in one image's labels."""
     for remark in item.get('remarks', ()):
         findings.add(Level.WARNING, remark[0].upper() + remark[1:], item['img_path'])
 
+
+def check_boxes(item: Item, findings: Findings) -> None:
+    """Check the boxes of one image."""
     for instance in (*item['instances'], *item.get('left_out', ())):
         problem = _box_problem(instance['bbox'], item)
         if problem:

@@ -4,7 +4,7 @@ Classes are matched by name, so the order in which a label file lists them canno
 """
 
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from mmengine.dataset import BaseDataset
 from ...errors import UserError, abridged, class_mismatch
 from ..file_index import FileIndex
 from ..images import files_below, image_size
+from ..index.hashes import file_hash
 from ..object_masks import CroppedMask, as_rle
 from ..splits.by_hash import select_by_hash
 from ..splits.holdout import held_out
@@ -20,6 +21,9 @@ from ..splits.read_lists import read_image_list, read_lines
 from .boxes import BoxDataset
 
 Item = dict[str, Any]  # the record of one image or one object, with MMEngine's keys, such as img_path or bbox
+NEW_CLASS_REMEDY = (
+    "To take in a new class, run `plgvit init --update CONFIG`. To leave one out, add it to the dataset's skip_classes."
+)
 
 
 def size_or_zero(path: Path) -> tuple[int, int]:
@@ -39,6 +43,34 @@ def _are_distinct_names(classes: object) -> bool:
     return all(isinstance(name, str) for name in classes) and len(set(classes)) == len(classes)
 
 
+def check_class_names(dataset: BaseDataset, metainfo: Mapping[str, Any] | None) -> None:
+    """Raise a ``UserError`` unless a dataset's ``metainfo`` gives distinct class names."""
+    if not _are_distinct_names((metainfo or {}).get('classes')):
+        raise UserError(f"{type(dataset).__name__} needs metainfo=dict(classes=('a', 'b')), with distinct names.")
+
+
+def without_images(items: list[Item], hashes: Collection[str], root: object) -> list[Item]:
+    """Return the records whose images have none of these hashes, or raise a ``UserError`` if none is left."""
+    if not hashes:
+        return items
+    unwanted = frozenset(hashes)
+    remaining = [item for item in items if _hash_of(item) not in unwanted]
+    if items and not remaining:
+        raise UserError(
+            f'{root}: the model has been trained on all {len(items):,} images that it would be scored on, so the '
+            'score would mean nothing. Score it on images that it has not seen.'
+        )
+    return remaining
+
+
+def _hash_of(item: Item) -> str | None:
+    if 'img_hash' in item:
+        return item['img_hash']
+    if os.path.isfile(item['img_path']):
+        return file_hash(item['img_path'])
+    return None  # the checks report a missing image
+
+
 class FolderDataset(BaseDataset):
     """A dataset that reads a folder and selects one split's images from it. Subclasses implement :meth:`read`.
 
@@ -55,10 +87,12 @@ class FolderDataset(BaseDataset):
             prefix such as ``'img*'``.
         skip_missing: Whether to leave out labels whose image is missing. Otherwise the checks stop a run for them.
         skip_unlabelled: Whether to leave out images with no label file, in a format where they would be background.
+        leave_out: The hashes of images to leave out, because the model has been trained on them.
         **kwargs: The arguments of MMEngine's ``BaseDataset``. ``metainfo`` must name the classes.
 
     Attributes:
         unlabelled: The images that were left out because they have no label file.
+        left_out_count: The number of images that ``leave_out`` has removed.
     """
 
     def __init__(
@@ -73,13 +107,12 @@ class FolderDataset(BaseDataset):
         image_tag: str = '',
         skip_missing: bool = False,
         skip_unlabelled: bool = False,
+        leave_out: Collection[str] = (),
         **kwargs: Any,
     ) -> None:
         if len(share) != 2 or not 0 <= share[0] < share[1] <= 1:
             raise UserError(f'share must be two increasing fractions from 0 to 1, such as (0.0, 0.8), not {share!r}.')
-        metainfo = kwargs.get('metainfo') or {}
-        if not _are_distinct_names(metainfo.get('classes')):
-            raise UserError(f"{type(self).__name__} needs metainfo=dict(classes=('a', 'b')), with distinct names.")
+        check_class_names(self, kwargs.get('metainfo'))
         self.share = share
         self.together = together
         self.lists = lists
@@ -89,6 +122,8 @@ class FolderDataset(BaseDataset):
         self.image_tag = image_tag
         self.skip_missing = skip_missing
         self.skip_unlabelled = skip_unlabelled
+        self.leave_out = leave_out
+        self.left_out_count = 0
         self.unlabelled: list[Path] = []
         kwargs.setdefault('data_prefix', dict(img=''))
         super().__init__(**kwargs)
@@ -103,6 +138,12 @@ class FolderDataset(BaseDataset):
 
     def take_share(self, items: list[Item]) -> list[Item]:
         """Return the records that belong to this dataset's split, as its arguments select them."""
+        items = self._select_split(items)
+        remaining = without_images(items, self.leave_out, self.data_root)
+        self.left_out_count = len(items) - len(remaining)
+        return remaining
+
+    def _select_split(self, items: list[Item]) -> list[Item]:
         if self.skip_missing:
             items = [item for item in items if os.path.isfile(item['img_path'])]
         if self.lists or self.except_lists:
@@ -257,8 +298,7 @@ class FolderBoxDataset(FolderDataset, BoxDataset):
                 if name not in labels:
                     raise UserError(
                         f'{item["label_path"]}: unknown class {name!r}. '
-                        f'{class_mismatch(labels, self.classes_in(items))} '
-                        "To leave a class out, add it to the dataset's skip_classes."
+                        f'{class_mismatch(labels, self.classes_in(items))} {NEW_CLASS_REMEDY}'
                     )
                 instance = self._to_mmdet_instance(annotation, labels[name])
                 if unusable_box_reason(annotation['bbox'], item['height'], item['width']):

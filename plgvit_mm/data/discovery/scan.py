@@ -1,8 +1,9 @@
-"""Reads a whole data folder with the datasets that training will use, splits it, and collects its statistics."""
+"""Reads a whole data folder with the datasets that training will use, and finds the splits that it gives."""
 
+import itertools
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +13,55 @@ from mmengine.registry import DATASETS
 from ...errors import UserError
 from ..datasets.folder import Item
 from ..formats import FORMATS
-from ..splits.assignment import assign_splits
-from ..splits.holdout import Labels
+from ..splits.assignment import SplitPlan, assign_splits
 from .dataset_files import DatasetFiles, Layout
-from .notes import add_counted_note, note_crowds, note_remarks, note_similar_class_names, note_unused_files
-from .stats import DatasetStats, measure_images, measure_objects
+from .detect_format import detect_layout
+from .notes import add_counted_note
+from .stats import DatasetStats
 
-DATASET_OF = {name: label_format.dataset for name, label_format in FORMATS.items()}
+OVERLAP_NOTE = 'images are in both training and another split, and are left out of training'
 
 # The options of `init` that only some formats take.
 _FORMAT_OPTIONS = ('classes', 'ignore_value', 'columns', 'mask_by', 'mask_cut', 'use_crowds')
 _NOT_GIVEN: tuple[object, ...] = (None, False, [], ())
 
 
-def scan_dataset(
-    data_files: DatasetFiles, layout: Layout, names: Sequence[str], ignored: Collection[int] | None, val_fraction: float
-) -> DatasetStats:
-    """Read all labels, name the classes, assign the splits and measure the images and objects.
+@dataclass
+class FolderScan:
+    """A data folder whose labels have been read.
+
+    Attributes:
+        data_files: Its files.
+        layout: How its label format reads it.
+        stats: Its classes and the notes for the user. The rest is filled in once the images have their splits.
+        datasets: The dataset of each source of labels.
+        items: The image records of each source.
+        unlabelled: The images that were left out because they have no label file.
+    """
+
+    data_files: DatasetFiles
+    layout: Layout
+    stats: DatasetStats
+    datasets: list[BaseDataset]
+    items: list[list[Item]]
+    unlabelled: set[Path]
+
+    def all_items(self) -> list[Item]:
+        """Return the image records of all sources."""
+        return list(itertools.chain.from_iterable(self.items))
+
+
+def scan_folder(data_files: DatasetFiles, task: str | None = None) -> FolderScan:
+    """Detect a folder's label format, read all its labels and name its classes.
 
     Args:
-        data_files: The data folder's files.
-        layout: How the label format reads the folder. Its classes and dataset arguments are completed in place.
-        names: The class names from ``--classes``.
-        ignored: The mask values from ``--ignore-value``.
-        val_fraction: The share of the training images to hold out if there is no validation split.
-
-    Returns:
-        All that is needed to choose a model and to write its config.
+        data_files: The data folder's files, with the user's options.
+        task: If given, only the formats for this task are tried.
 
     Raises:
-        UserError: If the labels cannot be read, or nothing could be trained on them.
+        UserError: If the labels cannot be read.
     """
-    data_files.options = replace(data_files.options, classes=names, ignore_value=ignored)
+    layout = detect_layout(data_files, task, data_files.options.format)
     label_format = FORMATS[layout.format]
     _prepare_layout(data_files, layout)
     # The two share one list of notes, so that the notes appear in the order in which they arise.
@@ -55,25 +73,46 @@ def scan_dataset(
     label_format.name_classes(data_files, layout, stats, list(zip(datasets, items, strict=True)))
     stats.classes_from = layout.classes_from
 
-    used_items = _fill_splits(data_files, layout, stats, items, val_fraction)
-    if len(stats.classes) < label_format.least_classes:
-        raise data_files.ambiguity_error(
-            f'the labels hold {len(stats.classes)} class(es)', 'That is too few to learn from'
-        )
-
-    all_items = []
     unlabelled: set[Path] = set()
-    for dataset, source_items in zip(datasets, items, strict=True):
-        all_items += source_items
+    for dataset in datasets:
         unlabelled.update(getattr(dataset, 'unlabelled', ()))  # the datasets of AGAR and BDD100K have no such list
-    note_similar_class_names(stats)
-    note_crowds(data_files, stats, used_items, can_use_crowds=label_format.splittable)
-    note_remarks(stats, used_items)
-    note_unused_files(data_files, stats, all_items, used_items, unlabelled)
+    # Naming the classes can change the arguments, such as a mask's colours, so the datasets are built again.
+    datasets = [_build_dataset(data_files, layout, part.arguments) for part in layout.parts]
+    return FolderScan(data_files, layout, stats, datasets, items, unlabelled)
 
-    measure_images(stats, used_items)
-    measure_objects(stats, used_items)
-    return stats
+
+def plan_splits(scans: Sequence[FolderScan]) -> list[SplitPlan]:
+    """Return for each folder the splits that its own lists, manifests or folder names give."""
+    plans = []
+    for scan in scans:
+        plan = assign_splits(scan.data_files, scan.layout, scan.items, is_alone=len(scans) == 1)
+        _select_images(scan, plan)
+        plans.append(plan)
+    if any('val' in plan.assignment and 'train' not in plan.assignment for plan in plans):
+        for plan in plans:
+            plan.needs_draw = False  # the user has given a folder for validation
+    return plans
+
+
+def _select_images(scan: FolderScan, plan: SplitPlan) -> None:
+    """Fill in the split of each image. One that several splits list is left out of training."""
+    label_format = FORMATS[scan.layout.format]
+    overlapping = []
+    for split in ('val', 'test', 'train'):
+        for selection in plan.assignment.get(split, ()):
+            if not label_format.splittable and (selection.arguments or plan.needs_draw):
+                raise scan.data_files.ambiguity_error(
+                    f'{label_format.title} needs its own train and val labels', 'Add those that are missing'
+                )
+            selected = scan.items[selection.source]
+            if selection.arguments:
+                arguments = scan.layout.parts[selection.source].arguments | selection.arguments
+                selected = _build_dataset(scan.data_files, scan.layout, arguments).take_share(selected)
+            for item in selected:
+                first_split = plan.split_of.setdefault((selection.source, item['img_path']), split)
+                if split == 'train' and first_split != 'train':
+                    overlapping.append(Path(item['img_path']).name)
+    add_counted_note(scan.stats, OVERLAP_NOTE, overlapping)
 
 
 def _prepare_layout(data_files: DatasetFiles, layout: Layout) -> None:
@@ -84,6 +123,10 @@ def _prepare_layout(data_files: DatasetFiles, layout: Layout) -> None:
             flag = '--' + option.replace('_', '-')
             titles = [other.title for other in FORMATS.values() if option in other.options]
             raise UserError(f'{flag} is for {" and ".join(titles)}, not for {label_format.title}.')
+    if data_files.options.lists is not None and not label_format.splittable:
+        raise UserError(f'--lists is not for {label_format.title}, which has its own rule for its splits.')
+    if data_files.options.images and label_format.name == 'agar':
+        raise UserError('--images is not for AGAR, whose photos are found by their numbers.')
 
     label_format.prepare(data_files, layout)
     for name, count in Counter(layout.classes).items():
@@ -126,37 +169,3 @@ def _drop_missing_images(
         )
     add_counted_note(stats, 'labelled images are missing, and are left out', [Path(path).name for path in missing])
     return remaining
-
-
-def _fill_splits(
-    data_files: DatasetFiles, layout: Layout, stats: DatasetStats, items: list[list[Item]], val_fraction: float
-) -> list[Item]:
-    """Record each split's dataset arguments and number of images, and return the records of all splits."""
-    label_format = FORMATS[layout.format]
-    # Naming the classes can change the arguments, such as a mask's colours, so the datasets are built again.
-    datasets = [_build_dataset(data_files, layout, part.arguments) for part in layout.parts]
-
-    def labels_in(source: int, item: Item) -> Labels:
-        return datasets[source].labels_in(item)
-
-    assignment, stats.splits_from = assign_splits(data_files, layout, items, labels_in, val_fraction)
-    used_items = []
-    for split, selections in assignment.items():
-        for selection in selections:
-            arguments = layout.parts[selection.source].arguments | selection.arguments
-            selected = items[selection.source]
-            if selection.arguments:
-                if not label_format.splittable:
-                    raise data_files.ambiguity_error(
-                        f'{label_format.title} needs its own train and val labels', 'Add those that are missing'
-                    )
-                selected = _build_dataset(data_files, layout, arguments).take_share(selected)
-            if selected:
-                stats.splits.setdefault(split, []).append(arguments)
-                stats.images[split] += len(selected)
-                used_items += selected
-
-    for split in ('train', 'val'):
-        if split not in stats.splits:
-            raise data_files.ambiguity_error(f'the {split} split would have no image', 'Label more images')
-    return used_items

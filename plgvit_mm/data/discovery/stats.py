@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import UserError
 from ..datasets.folder import Item, size_or_zero
-from ..images import read_high_bit_depth
+from ..images import image_size, read_high_bit_depth
 from ..object_masks import RLE, Polygons
 
 _CROWDED_OBJECTS = 300  # with more objects in an image, a full-size mask for each takes too much memory
@@ -44,6 +44,8 @@ class DatasetStats:
         classes_from: Where the class names came from.
         splits_from: Where the splits came from.
         unused: The number of image files that no split uses.
+        train_items: The records of the training images, with their classes as indices into ``classes``.
+        folders: The statistics of each data folder alone. ``root``, ``format`` and ``splits`` are those of the first.
     """
 
     root: Path
@@ -65,6 +67,8 @@ class DatasetStats:
     classes_from: str = ''
     splits_from: str = ''
     unused: int = 0
+    train_items: list[Item] = field(default_factory=list, repr=False)
+    folders: list['DatasetStats'] = field(default_factory=list)
 
     @property
     def crowded(self) -> bool:
@@ -82,6 +86,7 @@ def measure_images(stats: DatasetStats, items: list[Item]) -> None:
             short_sides.append(short_side)
             long_sides.append(long_side)
     if not short_sides:
+        image_size(items[0]['img_path'])  # its error names the cause
         raise UserError(f'{items[0]["img_path"]}: neither this image nor any other that was tried can be read.')
     stats.size = (statistics.median_low(short_sides), statistics.median_low(long_sides))
 

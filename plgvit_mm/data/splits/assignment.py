@@ -1,20 +1,22 @@
 """Assigns each source of data to train, val or test.
 
-List files decide first, then a manifest, then the names in the paths. If that gives no validation split, some of the
-training images are held out.
+List files decide first, then a manifest, then the names in the paths. If that gives no validation split, ``draw.py``
+holds out some of the training images.
 """
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import abridged
 from ..datasets.folder import Item
-from ..discovery.dataset_files import DatasetFiles, DataSource, Layout
+from ..discovery.dataset_files import LIST_SUFFIXES, DatasetFiles, DataSource, Layout
 from ..discovery.manifest import SPLITS
+from ..discovery.path_words import split_in
 from .find_lists import SplitLists, find_split_lists
-from .holdout import MIN_SEQUENCES, Labels, hold_out_groups, is_balanced, look_like_sequences
+from .holdout import MIN_SEQUENCES, look_like_sequences
 
 _AUGMENTED_FOLDER = re.compile(r'(?<![a-z])aug(ment[a-z]*)?(?![a-z])')
 
@@ -24,7 +26,7 @@ class Selection(NamedTuple):
 
     Attributes:
         source: The index of the source in ``Layout.parts``.
-        arguments: The dataset arguments that select the images, such as ``lists`` or ``share``. Empty means all.
+        arguments: The dataset arguments that select the images, such as ``lists``. Empty means all.
     """
 
     source: int
@@ -32,7 +34,25 @@ class Selection(NamedTuple):
 
 
 Assignment = dict[str, list[Selection]]  # by split
-LabelReader = Callable[[int, Item], Labels]  # from a source's index and one of its records to the classes in the image
+
+
+@dataclass
+class SplitPlan:
+    """The splits that a data folder itself gives to its images.
+
+    Attributes:
+        assignment: The selections of each split that has any.
+        origin: A phrase that says where the splits came from.
+        needs_draw: Whether the folder has no validation split, so that some training images must be held out.
+        sources_are_sequences: Whether each source looks like one video.
+        split_of: The split of each image, by its source and its ``img_path``. An image that is in none is absent.
+    """
+
+    assignment: Assignment
+    origin: str
+    needs_draw: bool = False
+    sources_are_sequences: bool = False
+    split_of: dict[tuple[int, str], str] = field(default_factory=dict)
 
 
 def dataset_location(arguments: dict[str, Any]) -> str:
@@ -41,36 +61,36 @@ def dataset_location(arguments: dict[str, Any]) -> str:
 
 
 def assign_splits(
-    data_files: DatasetFiles, layout: Layout, items: Sequence[list[Item]], labels_in: LabelReader, val_fraction: float
-) -> tuple[Assignment, str]:
-    """Decide which images go to train, val and test. What the user should know is added to the layout's notes.
+    data_files: DatasetFiles, layout: Layout, items: Sequence[list[Item]], is_alone: bool = True
+) -> SplitPlan:
+    """Find out which sources are for train, val and test. What the user should know is added to the layout's notes.
 
     Args:
         data_files: The data folder's files.
         layout: The sources of data.
         items: The image records of each source.
-        labels_in: Returns the classes in one image.
-        val_fraction: The share of the training images to hold out if there is no validation split.
-
-    Returns:
-        The selections of each split that has any, and a phrase that says where the splits came from.
+        is_alone: Whether this is the only data folder. One of several needs no training images, and may be named
+            after its split.
     """
     _check_manifest_paths(data_files, layout)
-    images = [_image_paths(source_items) for source_items in items]
-    lists = find_split_lists(data_files, layout, set().union(*images))
+    lists = SplitLists()
+    if data_files.files(LIST_SUFFIXES):
+        images = [_image_paths(source_items) for source_items in items]
+        lists = find_split_lists(data_files, layout, set().union(*images))
     if lists.files:
         assignment = _assign_by_lists(data_files, layout, images, lists)
         origin = abridged(_list_names(data_files, lists, list(lists.files)), 6)
     else:
-        assignment, origin = _assign_by_paths(data_files, layout)
+        assignment, origin = _assign_by_paths(data_files, layout, is_alone)
 
-    if not assignment['val']:
+    plan = SplitPlan(assignment, origin)
+    if assignment['train'] and not assignment['val']:
         _note_unread_split_file(data_files, layout)
-        selections = _without_augmented_folders(layout, assignment['train'])
-        assignment['train'], assignment['val'] = _hold_out(layout, selections, items, labels_in, val_fraction)
-        draw = 'a draw that keeps related images together'
-        origin = f'{origin} and {draw}' if origin else draw
-    return {split: selections for split, selections in assignment.items() if selections}, origin
+        assignment['train'] = _without_augmented_folders(layout, assignment['train'])
+        plan.needs_draw = True
+        plan.sources_are_sequences = _sources_look_like_sequences(layout, assignment['train'], items)
+    plan.assignment = {split: selections for split, selections in assignment.items() if selections}
+    return plan
 
 
 def _image_paths(items: list[Item]) -> set[Path]:
@@ -152,7 +172,7 @@ def _split_of_source(data_files: DatasetFiles, part: DataSource) -> str | None:
     return None
 
 
-def _assign_by_paths(data_files: DatasetFiles, layout: Layout) -> tuple[Assignment, str]:
+def _assign_by_paths(data_files: DatasetFiles, layout: Layout, is_alone: bool) -> tuple[Assignment, str]:
     """Assign whole sources by a manifest or by the names in their paths. Also return where the splits came from."""
     splits = [_split_of_source(data_files, part) for part in layout.parts]
     if 'train' in splits:
@@ -160,7 +180,12 @@ def _assign_by_paths(data_files: DatasetFiles, layout: Layout) -> tuple[Assignme
         if unassigned:
             layout.notes.append(f'{abridged(unassigned)}: left out, because it belongs to no split.')
     elif None in splits:
-        splits = [split or 'train' for split in splits]
+        default_split = 'train'
+        if not is_alone:
+            default_split = split_in(data_files.root.name) or 'train'
+        splits = [split or default_split for split in splits]
+    elif not is_alone:
+        pass  # another folder has the training images
     elif len(set(splits)) == 1:
         layout.notes.append(f'The only split, {splits[0]}, is used for training.')
         splits = ['train'] * len(splits)
@@ -175,7 +200,7 @@ def _assign_by_paths(data_files: DatasetFiles, layout: Layout) -> tuple[Assignme
             assignment[split].append(Selection(source, {}))
 
     origin = abridged(data_files.relative(manifest.path) for manifest in data_files.manifests if manifest.split_paths)
-    if not origin and len(set(splits)) > 1:
+    if not origin and set(splits) != {'train'}:
         origin = layout.splits_from
     return assignment, origin
 
@@ -209,45 +234,13 @@ def _without_augmented_folders(layout: Layout, selections: list[Selection]) -> l
     return originals
 
 
-def _hold_out(
-    layout: Layout, selections: list[Selection], items: Sequence[list[Item]], labels_in: LabelReader, fraction: float
-) -> tuple[list[Selection], list[Selection]]:
-    """Divide the training selections into those for training and those for validation."""
-    layout.notes.append(f'There is no validation split, so about {fraction:.0%} of the training images are held out.')
-    held = _sequences_to_hold_out(layout, selections, items, labels_in, fraction)
-    if held:
-        names = abridged(_source_name(layout, source) for source in sorted(held))
-        layout.notes.append(f'{names}: held out whole, because the folders look like video sequences.')
-        train = [selection for selection in selections if selection.source not in held]
-        val = [selection for selection in selections if selection.source in held]
-        return train, val
-
-    cut = round(1 - fraction, 6)
-    train = [Selection(source, dict(arguments, share=(0.0, cut), together=True)) for source, arguments in selections]
-    val = [Selection(source, dict(arguments, share=(cut, 1.0), together=True)) for source, arguments in selections]
-    return train, val
-
-
-def _sequences_to_hold_out(
-    layout: Layout, selections: list[Selection], items: Sequence[list[Item]], labels_in: LabelReader, fraction: float
-) -> set[int]:
-    """Return the sources to hold out whole. There are none unless all are sequences and the split is balanced."""
+def _sources_look_like_sequences(layout: Layout, selections: list[Selection], items: Sequence[list[Item]]) -> bool:
+    """Return whether each source is one video, so that whole sources should be held out."""
     if len(selections) < MIN_SEQUENCES or any(selection.arguments for selection in selections):
-        return set()
-    sources = [selection.source for selection in selections]
-    folders = [_source_name(layout, source) for source in sources]
+        return False
+    folders = []
     files = []
-    for source in sources:
-        files.append([item['img_path'] for item in items[source]])
-    if not look_like_sequences(folders, files):
-        return set()
-
-    sizes = {source: len(items[source]) for source in sources}
-    labels: dict[int, set[Hashable]] = {source: set() for source in sources}
-    for source in sources:
-        for item in items[source]:
-            labels[source].update(labels_in(source, item))
-    held = hold_out_groups(sizes, labels, fraction)
-    if not is_balanced(sizes, labels, held, fraction):
-        return set()
-    return held
+    for selection in selections:
+        folders.append(_source_name(layout, selection.source))
+        files.append([item['img_path'] for item in items[selection.source]])
+    return look_like_sequences(folders, files)

@@ -1,7 +1,7 @@
 """Holds out validation images so that related images stay together and every class is in both splits.
 
-A config stores only the fraction, and the draw is repeated whenever the dataset is loaded. So any change to these
-rules, including the keys that are hashed, would silently move images between the splits of stored configs.
+A config without an index stores only the fraction, and the draw is repeated whenever its dataset is loaded. So any
+change to these rules, including the keys that are hashed, would silently move images between such a config's splits.
 """
 
 import hashlib
@@ -48,8 +48,8 @@ def held_out(paths: Sequence[str], labels: Sequence[Labels], fraction: float, ro
     """
     originals = _first_identical_files(paths)
     file_keys = [name_parts(os.path.relpath(originals[path], root)) for path in paths]
-    photo_keys = [_remove_from_name(_COPY_MARK, key) for key in file_keys]
-    sequence_keys = _sequence_keys(photo_keys)
+    photo_keys = photo_keys_of(file_keys)
+    sequence_keys = sequence_keys_of(photo_keys)
 
     indices: set[int] = set()
     if len(set(sequence_keys)) >= MIN_SEQUENCES:
@@ -83,7 +83,12 @@ def _remove_from_name(pattern: re.Pattern[str], parts: tuple[str, ...]) -> tuple
     return (*parts[:-1], pattern.sub('', parts[-1]))
 
 
-def _sequence_keys(photo_keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def photo_keys_of(file_keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Return for the parts of each image's path a key that all augmented copies of its photo share."""
+    return [_remove_from_name(_COPY_MARK, key) for key in file_keys]
+
+
+def sequence_keys_of(photo_keys: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
     """Return for each image a key that all frames of its video share."""
     file_names = {key[-1] for key in photo_keys}
     if len(file_names) < len(set(photo_keys)) / 2:  # the folders repeat the same names, so each folder is a video
@@ -105,22 +110,29 @@ def _hold_out_by_key(
     return {index for index, key in enumerate(keys) if key in held}
 
 
-def hold_out_groups(sizes: Mapping[Group, int], labels: Mapping[Group, Labels], fraction: float) -> set[Group]:
+def hold_out_groups(
+    sizes: Mapping[Group, int],
+    labels: Mapping[Group, Labels],
+    fraction: float,
+    decided: Mapping[Group, bool] | None = None,
+) -> set[Group]:
     """Choose groups that make up about ``fraction`` of the images, with every class in both splits if possible.
 
     Args:
         sizes: The number of images in each group.
         labels: The classes in each group.
         fraction: The share of the images to hold out.
+        decided: For each group that already has a split, whether it is held out.
 
     Returns:
-        The groups to hold out. The result is empty only if there are fewer than two groups.
+        The groups to hold out. The result is empty only if no group can be spared.
     """
-    draw = _StratifiedDraw(sizes, labels)
+    draw = _StratifiedDraw(sizes, labels, decided or {})
     draw.cover_every_class()
     draw.fill_up_to(max(1, round(fraction * sum(sizes.values()))))
     if not draw.held and len(draw.groups) > 1:
-        return {draw.groups[0]}
+        undecided = [group for group in draw.groups if group not in (decided or {})]
+        return set(undecided[:1])
     return draw.held
 
 
@@ -132,7 +144,10 @@ class _StratifiedDraw(Generic[Group]):
         held: The groups that are in validation so far.
     """
 
-    def __init__(self, sizes: Mapping[Group, int], labels: Mapping[Group, Labels]) -> None:
+    def __init__(
+        self, sizes: Mapping[Group, int], labels: Mapping[Group, Labels], decided: Mapping[Group, bool]
+    ) -> None:
+        self._decided = decided
         self._sizes = sizes
         self._labels = labels
         self.groups = sorted(sizes, key=lambda group: hashlib.sha256(ascii(group).encode()).digest())
@@ -146,13 +161,17 @@ class _StratifiedDraw(Generic[Group]):
                 self._groups_with[label].append(group)
         self._training_groups_with = Counter({label: len(groups) for label, groups in self._groups_with.items()})
         self._rarest_first = sorted(self._groups_with, key=lambda label: (len(self._groups_with[label]), str(label)))
+        for group, is_held in decided.items():
+            if is_held:
+                self._hold(group)
 
     def cover_every_class(self) -> None:
         """Hold out a group for each class that validation lacks, starting with the rarest class."""
         for label in self._rarest_first:
             if label in self._held_labels:
                 continue
-            candidates = [group for group in self._groups_with[label][:_MAX_CANDIDATES] if self._can_hold(group)]
+            undecided = [group for group in self._groups_with[label] if group not in self._decided]
+            candidates = [group for group in undecided[:_MAX_CANDIDATES] if self._can_hold(group)]
             if candidates:
                 self._hold(max(candidates, key=self._count_new_labels))
 
@@ -186,7 +205,7 @@ class _StratifiedDraw(Generic[Group]):
 
     def _can_hold(self, group: Group) -> bool:
         """Return whether training would still have some images, and all of its classes, without this group."""
-        if group in self.held or len(self.held) + 1 >= len(self.groups):
+        if group in self.held or group in self._decided or len(self.held) + 1 >= len(self.groups):
             return False
         return all(self._training_groups_with[label] > 1 for label in self._labels[group])
 

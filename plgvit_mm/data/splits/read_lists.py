@@ -6,6 +6,8 @@ from pathlib import Path
 from ...files import read_text
 from ..file_index import FileIndex
 
+_MAX_CSV_CHARACTERS = 4096  # of a line. No path is longer, and the csv module refuses a very long cell
+
 
 def read_lines(path: str | Path) -> list[str]:
     """Return the lines of a text file that are not blank, stripped."""
@@ -29,7 +31,7 @@ def read_image_list(path: str | Path, index: FileIndex, tail: int | None = None)
 def _find_image(line: str, index: FileIndex, tail: int | None) -> Path | None:
     """Try the whole line, then its first word, then its first three CSV cells."""
     first_word = line.split()[0]
-    cells = next(csv.reader([line]))
+    cells = next(csv.reader([line[:_MAX_CSV_CHARACTERS]]))
     for name in dict.fromkeys([line, first_word, *cells[:3]]):
         parts = name.strip().replace('\\', '/').split('/')
         if tail:

@@ -9,6 +9,7 @@ from mmengine.registry import HOOKS
 
 from ...tasks import TASKS
 from ..record import RecordHook
+from .counting import DetectionLimitHook
 from .guards import FiniteLossHook, PrecisionHook
 from .progress import ProgressHook
 from .report import ReportHook
@@ -38,6 +39,9 @@ def build_hooks(runner: 'PLGViTRunner', training: bool) -> list[tuple[str, Hook]
     if cfg.get('tile_size') or cfg.get('flip_and_zoom'):
         # It predicts with the inference package, which is above the engine, so it is built by its name.
         hooks.append(('NORMAL', HOOKS.build(dict(type='WholeImageHook'))))
+    if cfg.get('default_scope') == 'mmdet':
+        # It lets a detector report as many objects as the labels have.
+        hooks.append(('NORMAL', DetectionLimitHook()))
     if cfg.get('default_scope') in TASKS:
         # It chooses a detector's score threshold before the checkpoint hook saves that.
         hooks.append(('NORMAL', ReportHook(cfg)))
