@@ -10,21 +10,26 @@ import plgvit_mm
 
 from . import folders
 from .helpers import ROOT, python
+from .inference.square_video import write_video
 
 
 @pytest.mark.slow
 def test_the_manuals_examples():
-    pytest.importorskip('timm')
-    pytest.importorskip('onnxruntime')
+    for library in ('onnxruntime', 'timm', 'trackers'):
+        pytest.importorskip(library)
     folders.voc(Path('data'))
     folders.photo(Path('photo.jpg'), 7)
+    write_video('clip.mp4')
     names = {}
     for code in re.findall(r'```python\n(.*?)```', (ROOT / 'docs/python.md').read_text(), re.DOTALL):
         exec(code, names)
     assert names['scores'] == pytest.approx(names['run'].metrics, nan_ok=True)
     assert names['run'].best == Path('work_dirs/my/best.pth')
-    first, second = names['results']
-    assert first.to_dict() == second.to_dict()
+    first, second, third = names['results']
+    assert len(first) > 0
+    assert first.to_dict() == second.to_dict() == third.to_dict()
+    assert names['predictions'].done == [Path('photo.jpg')]
+    assert names['result'].frame == 19
     assert Image.open('found.jpg').width == 320
     np.testing.assert_allclose(names['same'].scores, first.scores, atol=1e-4)
     assert names['features'].feature_info.channels() == [48, 96, 192, 384]

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from .backends.base import Backend
 from .predicting import predict_images
 from .tiling import check_can_use_tiles
 from .tta import check_can_use_tta
+from .video import VideoSource, read_frames
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | np.ndarray | Image.Image
 
@@ -141,6 +143,48 @@ class Model:
             if isinstance(source, (str, os.PathLike)):
                 result.path = Path(source)
         return results[0] if is_one_image else results
+
+    def predict_video(
+        self,
+        source: VideoSource,
+        *,
+        every: int = 1,
+        threshold: float | None = None,
+        tile: int | None = None,
+        tta: bool = False,
+    ) -> Generator[Any, None, None]:
+        """Predict on the frames of a video, a camera or a stream, one at a time. This needs the ``video`` extra.
+
+        Example:
+            >>> for result in model.predict_video('clip.mp4'):
+            ...     print(result.frame, result.time, result.counts())
+
+        Args:
+            source: The path of a video file, the number of a camera, or a URL such as ``rtsp://camera.local/stream``.
+            every: Predict on one frame in this many. Raise it if the model cannot keep up with a live source.
+            threshold: As in :meth:`predict`.
+            tile: As in :meth:`predict`.
+            tta: As in :meth:`predict`.
+
+        Returns:
+            A generator of results, each with the number of its ``frame`` and its ``time`` in seconds. Closing it closes
+            the source. For a damaged file, it raises a ``UserError`` after the last good frame.
+        """
+        if not isinstance(source, (str, os.PathLike, int)):
+            raise UserError(f"A video must be a path, a camera's number or a URL, not a {type(source).__name__}.")
+        if not isinstance(every, int) or every < 1:
+            raise UserError(f'every must be a positive integer, not {every!r}.')
+        self.check_options(threshold, tile, tta)
+        return self._predict_frames(source, every, threshold=threshold, tile=tile, tta=tta)
+
+    def _predict_frames(self, source: VideoSource, every: int, **options: Any) -> Generator[Any, None, None]:
+        with closing(read_frames(source)) as frames:
+            for frame in frames:
+                if frame.number % every == 0:
+                    result = self.predict(frame.image, **options)
+                    result.frame = frame.number
+                    result.time = frame.time
+                    yield result
 
     def _read_in_batches(self, sources: Sequence[Source], rgb: bool) -> Iterable[list[np.ndarray]]:
         batch = []
