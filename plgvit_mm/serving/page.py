@@ -1,7 +1,6 @@
 """The web page: drop photos, see the pictures and the counts, move the threshold, and download the CSV file."""
 
 import html
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,9 @@ from .limits import MAX_FILE_BYTES, MAX_FILES, MAX_REQUEST_BYTES, MEGABYTE
 from .results import PageResults
 from .service import Outcome, Service
 from .storage import Storage
+
+# Show all the pictures, and not a part of them in a box with its own scroll bar.
+CSS = '#pictures .grid-wrap { max-height: none; min-height: 0 }'
 
 _TABLE_TITLES = dict(segmentation='Pixels of each class', classification='The class of each photo, marked with 1')
 _LIMITS_TEXT = (
@@ -53,8 +55,9 @@ class _Page:
             label=_TABLE_TITLES.get(service.model.task, 'Counts'), interactive=False, visible=False, elem_id='counts'
         )
         self.gallery = gr.Gallery(
-            label='Pictures',
+            show_label=False,  # it would cover the counts in the first picture's corner
             columns=3,
+            fit_columns=False,
             object_fit='contain',
             buttons=['download', 'fullscreen'],
             interactive=False,
@@ -92,8 +95,7 @@ class _Page:
             source = upload['path']
             if source not in moved:
                 moved[source] = folder / str(len(moved))
-                if Path(source).is_file():  # otherwise the photo is reported as missing
-                    shutil.move(source, moved[source])
+                self.storage.move_upload(Path(source), moved[source])
             photos.append(_Photo(upload['orig_name'] or 'unnamed', moved[source]))
         return photos, None
 

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 
 from .guard import Guard
 from .http_api import api_routes
-from .page import build_page
+from .page import CSS, build_page
 from .service import Service
 from .storage import Storage, temporary_storage
 
@@ -28,6 +28,7 @@ def _build_app(service: Service, password: str | None, storage: Storage) -> Fast
         app,
         build_page(service, storage),
         '/',
+        css=CSS,
         footer_links=[],
         run_history=False,
         show_error=False,

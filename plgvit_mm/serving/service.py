@@ -1,8 +1,11 @@
 """Predicts on uploaded files, for both the page and the API."""
 
 import threading
+import warnings
 from dataclasses import dataclass, field
 from typing import BinaryIO
+
+import numpy as np
 
 from ..data.images import decode_image
 from ..errors import UserError
@@ -19,7 +22,7 @@ class Outcome:
         name: The name under which it was uploaded.
         result: The prediction, or ``None`` if the file failed.
         error: Why it failed. The text starts with the name.
-        notes: What the user should know about how the file was read.
+        notes: What the user should know about how the file was read, or about its counts.
     """
 
     name: str
@@ -66,12 +69,21 @@ class Service:
             except UserError as error:
                 return Outcome(name, error=str(error))
             try:
-                result = self.model.predict(image.pixels, threshold=threshold, tile=self._tile, tta=self._tta)
+                result, notes = self._predict_with_notes(image.pixels, threshold)
             except UserError as error:
                 return Outcome(name, error=f'{name}: {error}')
             except MemoryError:
                 return Outcome(name, error=f'{name}: the server has too little memory for this image.')
-        return Outcome(name, result, notes=image.notes)
+        return Outcome(name, result, notes=image.notes + notes)
+
+    def _predict_with_notes(self, image: np.ndarray, threshold: float | None) -> tuple[Result, list[str]]:
+        """Also return the model's warnings, such as that a count has reached its limit. Clients see no terminal."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter('ignore')
+            warnings.filterwarnings('always', category=UserWarning, module='plgvit_mm')
+            result = self.model.predict(image, threshold=threshold, tile=self._tile, tta=self._tta)
+        notes = [str(warning.message).removesuffix('.') for warning in caught]
+        return result, list(dict.fromkeys(notes))  # each tile can give the same warning
 
 
 def _content_of(name: str, file: BinaryIO) -> bytes:

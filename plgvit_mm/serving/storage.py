@@ -35,6 +35,11 @@ class Storage:
         parent.mkdir(exist_ok=True)
         return Path(tempfile.mkdtemp(dir=parent))
 
+    def move_upload(self, upload: Path, target: Path) -> None:
+        """Move a file that Gradio has stored. The client names it, so any path outside the storage is left alone."""
+        if upload.resolve().is_relative_to(self.root) and upload.is_file():
+            upload.rename(target)
+
     def delete_session(self, session: str) -> None:
         """Delete all the files of one page."""
         shutil.rmtree(self._folder_of(session), ignore_errors=True)

@@ -7,6 +7,7 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -79,6 +80,13 @@ def test_bad_files_are_named_and_the_rest_are_done(client, monkeypatch):
     assert bad[3]['error'] == 'big.png: the file is over the limit of 1 MB.'
     assert good['file'] == '好.png'
     assert good['objects']
+
+
+def test_a_count_at_the_models_limit_has_a_note(client, detector, monkeypatch):
+    monkeypatch.setattr(detector.backend, 'detector', replace(detector.backend.detector, max_objects=1))
+    for record in client.post('/predict', files=uploads(PHOTO, PHOTO)).json():
+        [note] = record['notes']
+        assert "reached the model's limit of 1 objects" in note
 
 
 @pytest.mark.parametrize(

@@ -108,13 +108,17 @@ def test_photos_are_counted_at_each_threshold_and_deleted_afterwards(browser):
         assert stored_files() == []
 
 
-def test_a_classifier_has_no_threshold_and_new_photos_replace_the_old(browser):
+def test_a_classifier_has_no_threshold_and_new_photos_replace_the_old(browser, monkeypatch):
     model = plgvit_mm.load(STORED / 'classification/epoch_11.pth')
     with serving(model) as url:
         page, _ = open_page(browser, url)
         drop(page, {'a.png': PHOTOS[0].read_bytes(), 'b.png': PHOTOS[1].read_bytes()})
         expect_summary(page, 'Predicted on 2 photos.')
         assert not page.locator('#threshold').is_visible()
+
+        monkeypatch.setattr('plgvit_mm.serving.guard.MAX_REQUEST_BYTES', 10**6)
+        drop(page, {'large.png': bytes(2 * 10**6)})
+        playwright.expect(page.get_by_text('over the limit of 1 MB').first).to_be_visible()
 
         drop(page, {'c.png': PHOTO.read_bytes()})
         expect_summary(page, 'Predicted on 1 photo.')
