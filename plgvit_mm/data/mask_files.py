@@ -3,19 +3,22 @@
 A *packed* colour is the single number 0xRRGGBB.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import UnreadableImage, UserError, abridged
-from .images import open_image, read_image
+from .images import image_size, open_image, read_image
 
 MASK_SUFFIXES = frozenset(('.png', '.bmp', '.tif', '.tiff'))  # JPEG compression would change the values
 IGNORED = 255  # the label of pixels that are neither learned nor scored
 UNKNOWN = -1  # the label of a mask value that is neither a class nor ignored
+BLACK = 0x000000
+WHITE = 0xFFFFFF
 _VALUE_COUNT = 2**16
 _GREY_TO_PACKED = 0x010101
 
@@ -54,7 +57,9 @@ def read_stored_mask(path: str | Path) -> StoredMask:
         try:
             pixels = np.asarray(image)
             palette = image.getpalette() if image.mode == 'P' else None
-        except (OSError, SyntaxError) as error:
+            if image.mode == '1':  # Its value 1 is displayed as white, like the 255 of an 8-bit file.
+                palette = [0, 0, 0, 255, 255, 255]
+        except (OSError, SyntaxError, ValueError) as error:
             raise UnreadableImage(f'{path}: cannot read the mask: it is truncated or damaged.') from error
 
     if pixels.ndim == 3:
@@ -98,6 +103,31 @@ def read_mask(path: str | Path, colours: Sequence[str] = (), cut: int | None = N
     if mask.in_colour:
         raise UserError(f'{path}: the mask is in colour, and the config names no mask_colours. Run plgvit init again.')
     return mask.values
+
+
+def is_scaled_copy(mask_size: Sequence[int], photo_size: Sequence[int]) -> bool:
+    """Return whether a mask has another height and width than its photo, but its proportions, up to rounding."""
+    if tuple(mask_size) == tuple(photo_size) or not all(photo_size):
+        return False
+    lowest_scale = max((side - 1) / full for side, full in zip(mask_size, photo_size, strict=True))
+    highest_scale = min((side + 1) / full for side, full in zip(mask_size, photo_size, strict=True))
+    return lowest_scale < highest_scale
+
+
+def fit_to_photo(mask: np.ndarray, photo_size: Sequence[int]) -> np.ndarray:
+    """Resize a mask that is a scaled copy of its photo, without mixing values. Any other is returned as it is."""
+    if not is_scaled_copy(mask.shape, photo_size):
+        return mask
+    height, width = photo_size
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def read_mask_of(item: Mapping[str, Any]) -> np.ndarray:
+    """Read the semantic mask of a dataset's record, as that dataset's pipeline does."""
+    mask = read_mask(item['seg_map_path'], item.get('mask_colours', ()), item.get('mask_cut'))
+    if 'mask_values' not in item:  # The datasets of MMSegmentation do not scale masks.
+        return mask
+    return fit_to_photo(mask, item.get('ori_shape') or image_size(item['img_path']))
 
 
 def _threshold(pixels: np.ndarray, cut: int) -> np.ndarray:

@@ -58,7 +58,9 @@ def label_map(data_files: DatasetFiles, notes: list[str]) -> tuple[dict[Any, str
     """
     tables = {}
     for path in data_files.files(('.csv', '.txt')):
-        if not _TABLE_NAME.search(path.stem) or data_files.has_image(path) or path.stat().st_size > _MAX_TABLE_BYTES:
+        if not _TABLE_NAME.search(path.stem) or data_files.labels_one_image(path):
+            continue
+        if path.stat().st_size > _MAX_TABLE_BYTES:
             continue
         is_csv = path.suffix.lower() == '.csv'
         try:

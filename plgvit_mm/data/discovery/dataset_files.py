@@ -1,6 +1,7 @@
 """Lists the files in a data folder, and defines the records that describe how a label format reads them."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UserError
+from ...outputs import is_marked
 from ..file_index import name_parts
 from ..images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, files_below
 from .manifest import Manifest, read_manifest
@@ -15,7 +17,13 @@ from .path_words import split_in
 
 LIST_SUFFIXES = ('.txt', '.csv', '.lst', '.list')
 _YAML_SUFFIXES = ('.yaml', '.yml')
-_LABEL_SUFFIXES = ('.json', '.xml', '.names', '.labels', *_YAML_SUFFIXES, *LIST_SUFFIXES)
+_LABEL_SUFFIXES = ('.json', '.xml', '.names', '.labels', *_YAML_SUFFIXES, '.tsv', *LIST_SUFFIXES)
+# These files are never read. They are listed so that a message can name them.
+ARCHIVE_SUFFIXES = ('.zip', '.tar', '.tgz', '.gz', '.7z', '.rar')
+UNREAD_LABEL_SUFFIXES = ('.xlsx', '.xls', '.ods', '.jsonl', '.ndjson', '.tfrecord', '.record', '.parquet', '.mat', '.geojson')
+
+_FOUR_NUMBERS = re.compile(rb'([-+.\de]+[ \t]+){3}[-+.\d]')
+_FEW_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -101,7 +109,7 @@ class DatasetFiles:
         self.options = options or DiscoveryOptions()
 
         self._files_by_suffix: dict[str, list[Path]] = defaultdict(list)
-        for path in files_below(root, {*IMAGE_SUFFIXES, *UNREAD_SUFFIXES, *_LABEL_SUFFIXES}):
+        for path in _list_files(root, named=[*labels, *self.options.images]):
             self._files_by_suffix[path.suffix.lower()].append(path)
 
         self.images = self.files(IMAGE_SUFFIXES)
@@ -166,6 +174,23 @@ class DatasetFiles:
         """Return whether an image has this file's name. ``p.jpg`` counts for both ``p.txt`` and ``p.jpg.txt``."""
         return stem_of(label) in self.folders_of or name_parts(label.stem)[-1] in self.folders_of
 
+    def labels_one_image(self, path: Path) -> bool:
+        """Return whether a file holds the labels of the image of its name, and is not about many images.
+
+        A shared name does not settle that: a stray ``test.jpg`` may lie beside ``test.json`` or the list ``test.txt``.
+        """
+        if not self.has_image(path):
+            return False
+        if path.suffix.lower() == '.txt':
+            start = peek(path, 400).strip()
+            return not start or _FOUR_NUMBERS.search(start) is not None
+        return self._files_named_like_images[path.suffix.lower()] > _FEW_FILES
+
+    @cached_property
+    def _files_named_like_images(self) -> Counter[str]:
+        """How many of the label files have the name of an image, for each suffix."""
+        return Counter(path.suffix.lower() for path in self.files(_LABEL_SUFFIXES) if self.has_image(path))
+
     def relative(self, path: Path) -> str:
         """Return a path relative to the root, with forward slashes."""
         return path.relative_to(self.root).as_posix()
@@ -208,6 +233,17 @@ class DatasetFiles:
             remedy: What the user can do about it, with no full stop.
         """
         return UserError(f'{self.root}: {what}. {remedy}.')
+
+
+def _list_files(root: Path, named: Sequence[Path]) -> list[Path]:
+    """List the files of a data folder. Our own output folders are skipped, unless the user has named them."""
+    suffixes = {*IMAGE_SUFFIXES, *UNREAD_SUFFIXES, *_LABEL_SUFFIXES, *UNREAD_LABEL_SUFFIXES, *ARCHIVE_SUFFIXES}
+    paths = files_below(root, suffixes)
+    for path in named:
+        below_root = [folder for folder in (path, *path.parents) if root in folder.parents]
+        if any(is_marked(folder) for folder in below_root):
+            paths += files_below(path if path.is_dir() else path.parent, suffixes)
+    return list(dict.fromkeys(paths))
 
 
 def _restrict(files: list[Path], allowed: Sequence[Path]) -> list[Path]:

@@ -8,8 +8,9 @@ from ..formats import FORMATS
 from ..formats.base import Format
 from ..images import UNREAD_SUFFIXES
 from ..splits.assignment import dataset_location
-from .dataset_files import DatasetFiles, Layout
+from .dataset_files import ARCHIVE_SUFFIXES, DatasetFiles, Layout
 from .path_words import LABEL_WORD, is_only
+from .unread_labels import describe_unread_labels
 
 TITLES = {name: label_format.title for name, label_format in FORMATS.items()}
 
@@ -76,7 +77,8 @@ def _try_formats(
         try:
             layout = label_format.find(data_files)
         except UserError as error:
-            attempts.errors[label_format.name] = error
+            if str(error) not in map(str, attempts.errors.values()):  # A broken file may stop several formats.
+                attempts.errors[label_format.name] = error
             continue
         if layout is None:
             continue
@@ -88,17 +90,42 @@ def _try_formats(
     return attempts
 
 
+def _other_fits(data_files: DatasetFiles, tried: Sequence[Format]) -> list[str]:
+    """Return a sentence for each format that fits the folder, but that ``--task`` or ``--format`` has ruled out."""
+    others = [label_format for label_format in FORMATS.values() if label_format not in tried]
+    sentences = []
+    for layout in _try_formats(data_files, others, task=None, chosen_by_user=False).layouts:
+        label_format = FORMATS[layout.format]
+        sentences.append(
+            f'{_label_location(layout)} can be read with --format {label_format.name} --task {label_format.tasks[0]}'
+        )
+    return sentences
+
+
 def _no_images_error(data_files: DatasetFiles) -> UserError:
-    message = f'{data_files.root}: no JPEG, PNG, BMP, TIFF or WebP image here.'
+    message = f'{data_files.root}: no JPEG, PNG, BMP, TIFF or WebP image here'
     unsupported = data_files.files(UNREAD_SUFFIXES)
     if unsupported:
-        message += f' {len(unsupported):,} files, such as {unsupported[0]}, are of a type that cannot be read.'
-    return UserError(message)
+        message += f'. {len(unsupported):,} files, such as {unsupported[0]}, are of a type that cannot be read'
+    return UserError('. '.join([message, *_advice_on_archives(data_files)]) + '.')
+
+
+def _advice_on_archives(data_files: DatasetFiles) -> list[str]:
+    """Return a sentence about the first archive in the folder, if there is one."""
+    zip_files = data_files.files(['.zip'])
+    if zip_files:
+        return [f'To have {data_files.relative(zip_files[0])} unpacked, give that file in place of the folder']
+    archives = data_files.files(ARCHIVE_SUFFIXES)
+    return [f'Unpack {data_files.relative(path)} first' for path in archives[:1]]
 
 
 def _no_labels_error(data_files: DatasetFiles, formats: Sequence[Format], objections: list[str]) -> UserError:
     titles = ', '.join(label_format.title for label_format in formats)
     problem = f'{len(data_files.images):,} images, but no labels in any of these formats: {titles}'
+    way_out = '. '.join(_other_fits(data_files, formats)) or describe_unread_labels(data_files)
+    if way_out:
+        return data_files.ambiguity_error('. '.join([problem, *objections]), way_out)
+
     remedies = ['Give the folder that holds both the images and the labels. A label file must be named like its image']
     if any(label_format.name == 'masks' for label_format in formats):
         remedies.append('Masks must be PNG, BMP or TIFF files; --labels FOLDER says where they are')
@@ -108,6 +135,7 @@ def _no_labels_error(data_files: DatasetFiles, formats: Sequence[Format], object
                 f'{data_files.relative(path)} cannot be a mask, because JPEG compression changes pixel values'
             )
             break
+    remedies += _advice_on_archives(data_files)
     return data_files.ambiguity_error('. '.join([problem, *objections]), '. '.join(remedies))
 
 

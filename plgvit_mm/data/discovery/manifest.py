@@ -1,5 +1,6 @@
 """Reads a manifest: YOLO's ``data.yaml``, which names the classes and the folder or list file of each split."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from ...files import read_text
 SPLITS = ('train', 'val', 'test')
 _MAX_BYTES = 10**7
 _MAX_CLASSES = 100_000
+_MAX_PATHS = 10_000  # of one split
+_MAX_PATH_LENGTH = 1000
+_KEYS_OF_SPLIT = dict(train=['train'], val=['val', 'valid', 'validation'], test=['test'])
 # A top-level key `names` or `nc` tells a manifest from any other YAML file.
 _CLASSES_KEY = re.compile(rb'(^|[\r\n])(\xef\xbb\xbf)?["\']?(names|nc)["\']?\s*:')
 _YAML_NULLS = ('null', 'none', '~')
@@ -53,21 +57,25 @@ def _resolve(spelling: str, base_folders: Sequence[Path]) -> Path | None:
     for start in range(max(len(parts), 1)):  # a path with no parts means the base folder itself
         for base in base_folders:
             path = base.joinpath(*parts[start:])
-            if path.exists():
+            if os.path.exists(path):
                 return path
     return None
 
 
-def _entries_for(split: str, content: dict[str, Any]) -> list[str]:
-    """Return the paths that a manifest gives for a split, as it spells them."""
-    entries = content.get(split)
-    if not entries and split == 'val':
-        entries = content.get('valid')
-    if not entries:
-        return []
-    if not isinstance(entries, list):
-        entries = [entries]
-    return [str(entry) for entry in entries]
+def _paths_under(manifest: Manifest, keys: Sequence[str]) -> list[str]:
+    """Return the paths that a manifest gives under the first of these keys that it has, as it spells them."""
+    for key in keys:
+        entries = manifest.content.get(key)
+        if not entries:
+            continue
+        if not isinstance(entries, list):
+            entries = [entries]
+        # The value is never printed: through aliases, a small file can hold a list that is too large to write out.
+        are_paths = all(isinstance(entry, str) and len(entry) <= _MAX_PATH_LENGTH for entry in entries)
+        if not are_paths or len(entries) > _MAX_PATHS:
+            raise UserError(f'{manifest.path}: {key} must be a path, or a list of up to {_MAX_PATHS:,} paths.')
+        return list(dict.fromkeys(entries))
+    return []
 
 
 def read_manifest(path: Path, root: Path) -> Manifest | None:
@@ -77,15 +85,18 @@ def read_manifest(path: Path, root: Path) -> Manifest | None:
     with reraise_as_user_error(path):
         # BaseLoader keeps every value as text, so that a class called "no" does not become False.
         content = yaml.load(read_text(path), yaml.BaseLoader)
+    if not isinstance(content, dict):
+        return None
 
+    manifest = Manifest(path, content)
     base_folders = [path.parent, root]
-    declared_base = _resolve(str(content.get('path', '')), base_folders)
+    declared_paths = _paths_under(manifest, ['path']) or ['']
+    declared_base = _resolve(declared_paths[0], base_folders)
     if declared_base:
         base_folders.insert(0, declared_base)
 
-    manifest = Manifest(path, content)
     for split in SPLITS:
-        for entry in _entries_for(split, content):
+        for entry in _paths_under(manifest, _KEYS_OF_SPLIT[split]):
             resolved = _resolve(entry, base_folders)
             if resolved:
                 manifest.split_paths.setdefault(split, []).append(resolved)

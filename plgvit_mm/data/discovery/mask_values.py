@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import UserError, abridged
-from ..mask_files import IGNORED, read_stored_mask
+from ..mask_files import IGNORED, WHITE, read_stored_mask
 from .dataset_files import DatasetFiles
 
 _MAX_CLASSES = IGNORED  # labels are bytes, and the last one means "ignored"
@@ -65,6 +65,8 @@ class MaskStats:
         colours: The number of pixels of each packed colour.
         in_colour: The first mask that is stored as colours, if there is one.
         clash: A palette index that has different colours in different files, with one file for each colour.
+        mixed_depths: Whether white is a palette index in some masks, as in a 1-bit file, and 255 in others.
+        mixed_binary: A mask of 0 and 1 and a mask of 0 and 255, if every mask is of one of these two kinds.
         soft: Whether most values occur only in lines one pixel wide, as on a blurred edge.
         counts_from_one: Whether the values of nearly every mask run 1, 2, 3 and so on, as object numbers do.
         may_be_objects: Whether, in addition, the number of values varies from mask to mask.
@@ -78,6 +80,8 @@ class MaskStats:
         self._palette_files: dict[int, dict[int, str]] = defaultdict(dict)  # the first file, by index and by colour
         self._object_counts: set[int] = set()
         self._masks_with_gaps = 0
+        self._whites: set[tuple[bool, int]] = set()  # whether the file has a palette, and the value shown as white
+        self._first_file_of_values: dict[frozenset[int], str] = {}  # only for the sets of values within 0, 1 and 255
 
         with ThreadPoolExecutor() as pool:
             for path, counts in zip(paths, pool.map(_count_mask, paths), strict=True):
@@ -86,6 +90,9 @@ class MaskStats:
                     break
 
         self.clash = self._find_palette_clash()
+        has_white_index = any(has_palette and value != IGNORED for has_palette, value in self._whites)
+        self.mixed_depths = has_white_index and (False, IGNORED) in self._whites
+        self.mixed_binary = self._find_mixed_binary()
         thin_values = [value for value, count in self.values.items() if self._solid_pixels[value] < 0.1 * count]
         self.soft = len(thin_values) >= 4 and 2 * len(thin_values) > len(self.values)
         few_gaps = self._masks_with_gaps <= len(paths) // 20
@@ -97,17 +104,27 @@ class MaskStats:
         self._solid_pixels.update(counts.solid_pixels)
         for value, colour in counts.colours.items():
             self.colours[colour] += counts.pixels[value]
+            if colour == WHITE:
+                self._whites.add((counts.has_palette, value))
             if counts.has_palette:
                 self._palette_files[value].setdefault(colour, path)
         if counts.in_colour and not self.in_colour:
             self.in_colour = path
 
         object_numbers = set(counts.pixels) - {0}
+        if object_numbers and object_numbers <= {1, IGNORED}:
+            self._first_file_of_values.setdefault(frozenset(object_numbers), path)
         if len(counts.pixels) < IGNORED:  # with so few values, 255 cannot be the number of an object
             object_numbers.discard(IGNORED)
         self._object_counts.add(len(object_numbers))
         if max(object_numbers, default=0) != len(object_numbers):
             self._masks_with_gaps += 1
+
+    def _find_mixed_binary(self) -> list[str]:
+        kinds = [frozenset([1]), frozenset([IGNORED])]
+        if set(self.values) != {0, 1, IGNORED} or set(self._first_file_of_values) != set(kinds):
+            return []
+        return [self._first_file_of_values[kind] for kind in kinds]
 
     def _find_palette_clash(self) -> tuple[int, list[str]] | None:
         for index, file_by_colour in self._palette_files.items():

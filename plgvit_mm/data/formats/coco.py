@@ -260,7 +260,7 @@ class Coco(Format):
 
     def find(self, data_files: DatasetFiles) -> Layout | None:
         """Make one part of each COCO file. Two files must not label the same image in the same split."""
-        json_files = [path for path in data_files.label_files({'.json'}) if not data_files.has_image(path)]
+        json_files = [path for path in data_files.label_files({'.json'}) if not data_files.labels_one_image(path)]
         if any(path.name.startswith('instances_') for path in json_files):
             json_files = [path for path in json_files if not path.name.startswith(_OTHER_TASK_PREFIXES)]
 

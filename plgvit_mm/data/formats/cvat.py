@@ -161,7 +161,7 @@ class Cvat(Format):
         """Find the XML files whose root is ``<annotations>``."""
         parts = []
         for path in data_files.label_files({'.xml'}):
-            if not data_files.has_image(path) and _ROOT_TAG.search(peek(path, 400)):
+            if not data_files.labels_one_image(path) and _ROOT_TAG.search(peek(path, 400)):
                 parts += _parts_of_file(data_files, path)
         return Layout(self.name, parts) if parts else None
 

@@ -12,9 +12,10 @@ from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged, class_mismatch
 from ..datasets.folder import FolderDataset, Item
-from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek, stem_of
+from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, stem_of
 from ..discovery.path_words import IMAGE_WORD, is_only, split_in, words
-from ..file_index import name_parts, nfc
+from ..discovery.unread_labels import mentions_images
+from ..file_index import nfc
 from ..images import files_below
 from ..mask_files import looks_like_mask
 from .base import Format
@@ -24,7 +25,6 @@ _BATCH_NAME = re.compile(
     r'(batch|group|part|set|fold|seq(uence)?|vid(eo)?|cam(era)?|day|run|clip|session|upload)\W?_?\d+'
     r'|\d{4}\W?\d\d\W?\d\d'
 )
-_IMAGE_FILE_NAME = re.compile(r'[^\s,;"\'<>/\\]+\.(?:jpe?g|png|bmp|tiff?|webp)', re.IGNORECASE)
 
 
 @DATASETS.register_module()
@@ -119,6 +119,24 @@ def _masks_objection(images_by_folder: dict[Path, list[Path]]) -> str | None:
     return None
 
 
+def _is_only_a_split(name: str) -> bool:
+    """Return whether a name says nothing but a split, as ``test``, ``val2017`` and ``train_images`` do."""
+    others = [word for word in words(name) if not split_in(word) and not word.isdecimal()]
+    return bool(split_in(name)) and all(word in ('set', 'data') or IMAGE_WORD.fullmatch(word) for word in others)
+
+
+def _are_split_folders(folders: Collection[Path]) -> bool:
+    """Return whether some folders divide the images into splits. One folder ``train`` or ``valid`` may be a class."""
+    plain_splits = {split_in(folder.name) for folder in folders if _is_only_a_split(folder.name)}
+    all_splits = {split_in(folder.name) for folder in folders}
+    return len(plain_splits) > 1 or (len(all_splits) > 1 and None not in all_splits)
+
+
+def _holds_classes(folders: Collection[Path]) -> bool:
+    """Return whether the subfolders of a split are classes. Those in ``test/test`` and ``test/images`` are not."""
+    return any(not _is_only_a_split(folder.name) and not is_only(IMAGE_WORD, folder.name) for folder in folders)
+
+
 def _names_objection(folders: Iterable[Path]) -> str | None:
     """Return a reason if the folders are named like image folders, splits or batches."""
     names = [folder.name for folder in folders]
@@ -126,6 +144,14 @@ def _names_objection(folders: Iterable[Path]) -> str | None:
     all_splits_or_batches = all(split_in(name) or _BATCH_NAME.fullmatch(name.lower()) for name in names)
     if has_image_folder or all_splits_or_batches:
         return f'{abridged(names)} do not look like class names'
+    return None
+
+
+def _split_objection(folders: Iterable[Path]) -> str | None:
+    """Return a reason if a folder among the classes, such as ``test``, is probably a split."""
+    for folder in folders:
+        if _is_only_a_split(folder.name) and folder.name.lower() not in ('train', 'valid'):
+            return f'{folder.name} looks like a split'
     return None
 
 
@@ -137,11 +163,7 @@ def _label_files_objection(data_files: DatasetFiles) -> str | None:
     for path in files:
         if split_in(path.stem) and path.suffix.lower() == '.txt':  # the list of a split's images
             continue
-        text = peek(path, 10**5).decode(errors='replace')
-        mentioned_images = [
-            name for name in _IMAGE_FILE_NAME.findall(text) if name_parts(name)[-1] in data_files.folders_of
-        ]
-        if data_files.has_image(path) or len(mentioned_images) > 2:
+        if data_files.has_image(path) or mentions_images(data_files, path):
             return f'{data_files.relative(path)} may hold labels in an unsupported format'
     return None
 
@@ -173,29 +195,30 @@ class ClassFolders(Format):
                 folder = _common_folder(images)
                 if len(_images_by_subfolder(data_files, folder)) <= 1:
                     folder = split_folder
-                if _images_by_subfolder(data_files, folder):
+                class_folders = _images_by_subfolder(data_files, folder)
+                if _holds_classes(class_folders) and not _are_split_folders(class_folders):
                     parts.append(
                         DataSource(
                             data_files.named_split(split_folder),
                             dict(data_prefix=dict(img=data_files.relative(folder))),
                         )
                     )
-        elif subfolders:
+        elif subfolders and not _are_split_folders(subfolders):
             parts.append(DataSource(None, dict(data_prefix=dict(img=data_files.relative(top)))))
         if not parts:
             return None
         return Layout(self.name, parts, classes_from="the folders' names")
 
     def objection(self, data_files: DatasetFiles, layout: Layout, task: str | None) -> str | None:
-        """Object if the folders do not seem to be classes, unless the user asked for classification."""
-        if task:
-            return None
-        reason = _label_files_objection(data_files)
+        """Object if the folders do not seem to be classes, with fewer doubts if the user asked for classification."""
+        reason = None if task else _label_files_objection(data_files)
         for part in layout.parts:
             if reason:
                 break
             images_by_folder = _images_by_subfolder(data_files, data_files.root / part.arguments['data_prefix']['img'])
-            reason = _names_objection(images_by_folder) or _masks_objection(images_by_folder)
+            reason = _split_objection(images_by_folder)
+            if not reason and not task:
+                reason = _names_objection(images_by_folder) or _masks_objection(images_by_folder)
         if not reason:
             return None
         return f'Its folders are not used as classes, because {reason}. If they are classes, give --format folders'

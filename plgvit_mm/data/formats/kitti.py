@@ -23,24 +23,24 @@ def _read_item(image: Path, label_file: Path) -> Item:
     """Read the labels of one image."""
     height, width = size_or_zero(image)
     instances = []
-    remarks = []
+    unlabelled_regions = []
     for line_number, line in enumerate(read_text(label_file).splitlines(), 1):
         fields = line.split()
         if not fields:
             continue
-        if line.startswith('DontCare'):
-            remarks.append('regions marked DontCare are left out')
-            continue
         with label_error_context(label_file, f'line {line_number}'):
             box = [parse_number(fields[column], 'a corner') for column in _BOX_COLUMNS]
-        instances.append(dict(bbox=box, category=fields[0], ignore_flag=0))
+        if fields[0] == 'DontCare':
+            unlabelled_regions.append(box)
+        else:
+            instances.append(dict(bbox=box, category=fields[0], ignore_flag=0))
     return dict(
         img_path=str(image),
         label_path=str(label_file),
         height=height,
         width=width,
         instances=instances,
-        remarks=remarks,
+        unlabelled_regions=unlabelled_regions,
     )
 
 
@@ -52,6 +52,15 @@ class KITTIFolderDataset(FolderBoxDataset):
         """Read every image that has a label file."""
         pairs = self.labelled_pairs('labels', {'.txt'})
         return [_read_item(image, label_file) for image, label_file in pairs]
+
+    def load_data_list(self) -> list[Item]:
+        """Return the records, in which a DontCare region is an ignored box of every class, as KITTI scores it."""
+        items = super().load_data_list()
+        for item in items:
+            for box in item.pop('unlabelled_regions'):
+                for label in self.labels.values():
+                    item['instances'].append(dict(bbox=box, bbox_label=label, ignore_flag=1))
+        return items
 
 
 class Kitti(Format):

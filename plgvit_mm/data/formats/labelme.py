@@ -1,5 +1,6 @@
 """LabelMe: one JSON file per image, which lists the shapes that were drawn on it."""
 
+import base64
 import json
 import os
 from collections import defaultdict
@@ -16,19 +17,27 @@ from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
 from ..discovery.pairing import by_folder, paired_layout
 from ..file_index import nfc
-from ..object_masks import ellipse, extent
+from ..images import read_image
+from ..object_masks import CroppedMask, as_rle, ellipse, extent, joined
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import is_missing, label_paths, polygons_of, stated_or_actual_size
 
 _POLYGON_TYPES = ('polygon', 'rotation', 'oriented_rectangle')
-_NO_AREA_REMARK = 'shapes are points, lines, painted masks or __ignore__, which are left out'
+_NO_AREA_REMARK = 'shapes are points, lines, empty masks or __ignore__, which are left out'
 
 
 class _Shape(NamedTuple):
-    """A polygon, or the corners of a box. ``points`` is ``[x1, y1, x2, y2, ...]``."""
+    """A polygon, a box, or a painted mask.
+
+    Attributes:
+        points: The polygon or the corners of the box, as ``[x1, y1, x2, y2, ...]``.
+        is_polygon: Whether the points are a polygon.
+        painted: The pixels inside the box, if the shape is a painted mask.
+    """
 
     points: list[float]
     is_polygon: bool
+    painted: CroppedMask | None = None
 
 
 def _is_labelme(path: Path) -> bool:
@@ -46,7 +55,18 @@ def _named_image(label_file: Path, content: object) -> Path | None:
     return image if image.is_file() else None
 
 
-def _read_shape(entry: Mapping[str, Any]) -> _Shape | None:
+def _read_painted_mask(encoded: str, corners: np.ndarray, name: str) -> _Shape | None:
+    """Read a mask that is stored as a PNG file of its box. Return ``None`` if none of it is in the image."""
+    pixels = read_image(base64.b64decode(encoded), name=name).any(axis=2)
+    left, top = (int(value) for value in corners.min(axis=0))
+    inside = pixels[max(-top, 0) :, max(-left, 0) :]
+    if not inside.any():
+        return None
+    painted = CroppedMask.of(inside, max(left, 0), max(top, 0))
+    return _Shape([float(edge) for edge in painted.box], is_polygon=False, painted=painted)
+
+
+def _read_shape(entry: Mapping[str, Any], label_file: Path) -> _Shape | None:
     """Read one entry of ``shapes``. Return ``None`` for a kind of shape that has no area."""
     pairs = []
     for point in entry['points']:
@@ -58,6 +78,8 @@ def _read_shape(entry: Mapping[str, Any]) -> _Shape | None:
         radius = float(np.linalg.norm(points[1] - points[0]))
         x, y = points[0]
         return _Shape(ellipse(x, y, radius, radius), is_polygon=True)
+    if shape_type == 'mask' and entry.get('mask'):
+        return _read_painted_mask(entry['mask'], points, name=f'a mask in {label_file}')
     if shape_type == 'rectangle':
         return _Shape(points.ravel().tolist(), is_polygon=False)
     if shape_type in _POLYGON_TYPES and len(points) > 2:
@@ -65,11 +87,19 @@ def _read_shape(entry: Mapping[str, Any]) -> _Shape | None:
     return None
 
 
-def _to_instance(name: str, shapes: list[_Shape]) -> Item:
+def _to_instance(name: str, shapes: list[_Shape], height: int, width: int) -> Item:
     """Join the shapes of one object into an instance."""
     box = extent([shape.points for shape in shapes])
     polygons = [shape.points for shape in shapes if shape.is_polygon]
-    return dict(bbox=box, category=name, ignore_flag=0, mask=polygons or None)
+    pieces = [shape.painted for shape in shapes if shape.painted]
+    if not pieces or not height:
+        return dict(bbox=box, category=name, ignore_flag=0, mask=polygons or None)
+
+    if polygons:
+        pieces.append(CroppedMask.decode(as_rle(polygons, height, width)))
+    in_image = [piece for piece in pieces if piece.left < width and piece.top < height]
+    mask = joined(in_image).encode(height, width) if in_image else None
+    return dict(bbox=box, category=name, ignore_flag=0, mask=mask)
 
 
 def _read_item(image: Path, label_file: Path) -> Item:
@@ -88,12 +118,12 @@ def _read_item(image: Path, label_file: Path) -> Item:
             name = nfc(str(entry['label'] or '')).strip()
             if not name:
                 raise BadRecord('it has no label')
-            shape = None if name == '__ignore__' else _read_shape(entry)
+            shape = None if name == '__ignore__' else _read_shape(entry, label_file)
             if shape is None:
                 remarks.append(_NO_AREA_REMARK)
                 continue
-            # Polygons with the same label and group_id are one object. Any other shape is an object by itself.
-            if shape.is_polygon and entry.get('group_id') is not None:
+            # Polygons and masks with the same label and group_id are one object. A box is an object by itself.
+            if (shape.is_polygon or shape.painted) and entry.get('group_id') is not None:
                 object_id = f'group {entry["group_id"]}'
             else:
                 object_id = f'shape {index}'
@@ -105,7 +135,7 @@ def _read_item(image: Path, label_file: Path) -> Item:
         label_path=str(label_file),
         height=height,
         width=width,
-        instances=[_to_instance(name, shapes) for (name, _), shapes in shapes_by_object.items()],
+        instances=[_to_instance(name, shapes, height, width) for (name, _), shapes in shapes_by_object.items()],
         remarks=remarks,
     )
 

@@ -11,6 +11,8 @@ from ..file_index import name_parts, untagged
 from ..mask_files import MASK_SUFFIXES, looks_like_mask
 from . import cityscapes
 
+SCALED_REMARK = 'masks are smaller or larger than their images, and are scaled to fit'
+
 _MASK_FOLDER = re.compile(r'mask|label|annot|segm|truth|semantic|instance|(?<![a-z])(gt|seg|ann)', re.IGNORECASE)
 _PREVIEW_FOLDER = re.compile('visuali[sz]|overlay|preview', re.IGNORECASE)
 _INSTANCE_WORD = re.compile('SegmentationObject|instance', re.IGNORECASE)

@@ -9,8 +9,10 @@ from ..discovery.class_names import label_map, listed_names
 from ..discovery.dataset_files import DatasetFiles
 from ..discovery.mask_values import MaskStats
 from ..discovery.pairing import Files
-from ..mask_files import IGNORED, packed
+from ..mask_files import BLACK, IGNORED, WHITE, packed
 from . import cityscapes
+
+_MIDDLE_GREY = 128
 
 
 @dataclass
@@ -62,6 +64,11 @@ def find_legend(data_files: DatasetFiles, masks: Files, mask_files: Sequence[str
 
     mask_stats = MaskStats(mask_files)
     _refuse_ambiguous_masks(data_files, mask_stats, legend)
+    if mask_stats.mixed_depths and not legend.ignore_values and set(mask_stats.colours) <= {BLACK, WHITE}:
+        notes.append('The masks store white in different ways, such as in 1 bit and in 8. All white is one class.')
+        _use_threshold(legend, _MIDDLE_GREY)
+        return legend
+
     pixel_count = mask_stats.values.total()
     legend.pixel_fractions = {value: count / pixel_count for value, count in mask_stats.values.items()}
 
@@ -126,6 +133,12 @@ def _refuse_ambiguous_masks(data_files: DatasetFiles, mask_stats: MaskStats, leg
             f'index {index} has different colours in the palettes of {abridged(files, 2)}',
             'Say what gives the class, with --mask-by colour or --mask-by index',
         )
+    if mask_stats.mixed_binary and not mask_stats.mixed_depths and legend.ignore_values is None:
+        with_ones, with_255 = mask_stats.mixed_binary
+        raise data_files.ambiguity_error(
+            f'some masks hold 0 and 1, as {with_ones} does, and the others 0 and 255, as {with_255} does',
+            'If 1 and 255 are one class, give --mask-cut 1. If 255 means "unlabelled", give --ignore-value 255',
+        )
     name_count = len(legend.names_in_table or legend.names)
     values_have_names = name_count > 0 and name_count >= len(mask_stats.values) - 1  # One value may be unnamed.
     if mask_stats.may_be_objects and not values_have_names and data_files.options.format != 'masks':
@@ -139,7 +152,11 @@ def _should_read_colours(data_files: DatasetFiles, mask_stats: MaskStats, legend
     """Return whether a pixel's colour gives its class, and not its stored value."""
     if mask_stats.in_colour or data_files.options.mask_by == 'colour':
         return True
-    if data_files.options.mask_by == 'index' or not legend.colour_table:
+    if data_files.options.mask_by == 'index':
+        return False
+    if mask_stats.mixed_depths and not legend.ignore_values:
+        return True
+    if not legend.colour_table:
         return False
     return set(mask_stats.colours) <= set(legend.colour_table)
 

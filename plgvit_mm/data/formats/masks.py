@@ -1,6 +1,7 @@
 """Semantic masks: one mask per image, in which a pixel's value or colour gives its class."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,15 @@ from mmengine.registry import DATASETS, TRANSFORMS
 
 from ...errors import UserError, abridged
 from ...pictures import default_palette
-from ..datasets.folder import FolderDataset, Item
+from ..datasets.folder import FolderDataset, Item, size_or_zero
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout
 from ..discovery.mask_values import mask_classes
+from ..discovery.notes import add_counted_note
 from ..discovery.pairing import Files
 from ..discovery.stats import DatasetStats
-from ..mask_files import IGNORED, MASK_SUFFIXES, UNKNOWN, label_table, read_mask
+from ..mask_files import IGNORED, MASK_SUFFIXES, UNKNOWN, is_scaled_copy, label_table, read_mask, read_mask_of
 from .base import Format, PartContents
-from .mask_layout import find_mask_layout
+from .mask_layout import SCALED_REMARK, find_mask_layout
 from .mask_legend import find_legend
 
 # To put every class on both sides of a split, all masks must be read. A larger dataset gets such a split by chance.
@@ -31,14 +33,14 @@ class LoadIndexMask:
         if 'seg_map_path' not in item:  # MMSegmentation's inferencer runs the pipeline without labels.
             return item
         path = item['seg_map_path']
-        mask = read_mask(path, item.get('mask_colours', ()), item.get('mask_cut'))
+        mask = read_mask_of(item)
         label_of_value = label_table(item['mask_values'], item['ignore_values'])
         labels = label_of_value[mask]
         if labels.min() == UNKNOWN:
             unknown = np.unique(mask[labels == UNKNOWN])
             raise UserError(f'{path}: the values {abridged(unknown, 8)} are in neither mask_values nor ignore_values.')
         if mask.shape != tuple(item['ori_shape']):
-            raise UserError(f'{path}: the mask and its image differ in size. `plgvit check` lists all such files.')
+            raise UserError(f'{path}: the mask and its image differ in their proportions. `plgvit check` lists all such files.')
         return dict(item, gt_seg_map=labels.astype(np.uint8), seg_fields=['gt_seg_map'])
 
 
@@ -113,6 +115,18 @@ def _is_cityscapes_test(part: DataSource) -> bool:
     return part.split == 'test' and part.arguments.get('mask_tag', '').startswith('_gtFine')
 
 
+def _names_of_scaled_masks(contents: PartContents) -> list[str]:
+    """Return the file names of the masks that are scaled copies of their photos."""
+    names = []
+    for _, items in contents:
+        for item in items:
+            mask_file = Path(item['seg_map_path'])
+            mask_size = size_or_zero(mask_file)
+            if all(mask_size) and is_scaled_copy(mask_size, size_or_zero(Path(item['img_path']))):
+                names.append(mask_file.name)
+    return names
+
+
 class Masks(Format):
     """The format of semantic masks."""
 
@@ -143,6 +157,7 @@ class Masks(Format):
         mask_files = []
         for _, items in contents:
             mask_files += [item['seg_map_path'] for item in items]
+        add_counted_note(stats, SCALED_REMARK, _names_of_scaled_masks(contents))
         first_part = layout.parts[0].arguments
         first_masks = Files(data_files.root / first_part['data_prefix']['masks'], first_part.get('mask_tag', ''))
         legend = find_legend(data_files, first_masks, mask_files, stats.notes)

@@ -8,14 +8,14 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ..datasets.folder import FolderBoxDataset, Item
+from ..datasets.folder import FolderBoxDataset, Item, size_or_zero
 from ..discovery.dataset_files import DatasetFiles, Layout
 from ..discovery.mask_values import MaskStats
-from ..mask_files import MASK_SUFFIXES, read_values
+from ..mask_files import MASK_SUFFIXES, fit_to_photo, read_values
 from ..object_masks import CroppedMask
 from .base import Format
 from .common import sample_evenly
-from .mask_layout import find_mask_layout
+from .mask_layout import SCALED_REMARK, find_mask_layout
 
 _MAX_OBJECTS = 10_000  # in one image
 _VOC_BORDER = 255  # Pascal VOC draws this value around each object.
@@ -54,7 +54,9 @@ class ObjectMaskDataset(FolderBoxDataset):
 
     def _read_item(self, image: Path, mask_file: Path) -> Item:
         """Turn each value of a mask into one instance."""
-        mask = read_values(mask_file)
+        stored = read_values(mask_file)
+        mask = fit_to_photo(stored, size_or_zero(image))
+        remarks = [] if mask.shape == stored.shape else [SCALED_REMARK]
         height, width = mask.shape
 
         # Sorting the objects' pixels by value groups them, with no pass over the whole mask for each object.
@@ -79,7 +81,7 @@ class ObjectMaskDataset(FolderBoxDataset):
                 area=float(len(group)),
             )
             instances.append(instance)
-        return dict(img_path=str(image), label_path=str(mask_file), height=height, width=width, instances=instances)
+        return dict(img_path=str(image), label_path=str(mask_file), height=height, width=width, instances=instances, remarks=remarks)
 
 
 class ObjectMasks(Format):

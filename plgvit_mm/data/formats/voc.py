@@ -26,6 +26,22 @@ def _is_voc(path: Path) -> bool:
     return _ROOT_TAG.search(peek_ascii(path, 400)) is not None
 
 
+def _is_cvat(path: Path) -> bool:
+    """Return whether an XML file starts like CVAT's one file for all images."""
+    return b'<annotations' in peek_ascii(path, 400)
+
+
+def _start_at_zero(box: list[float]) -> list[float]:
+    """Convert a box that counts pixels from 1, and whose xmax and ymax are inside it, as Pascal VOC defines."""
+    x1, y1, x2, y2 = box
+    # Some tools count from 0, and their boxes must not start at -1.
+    if x1 >= 1:
+        x1 -= 1
+    if y1 >= 1:
+        y1 -= 1
+    return [x1, y1, x2, y2]
+
+
 def _read_object(element: XmlElement, remarks: list[str], use_difficult: bool) -> Item:
     """Convert an ``<object>`` element to an instance. Add to ``remarks`` if its box had to be corrected."""
     name = nfc(element.findtext('name', '').strip())
@@ -37,12 +53,6 @@ def _read_object(element: XmlElement, remarks: list[str], use_difficult: bool) -
         x1, x2 = sorted((x1, x2))
         y1, y2 = sorted((y1, y2))
 
-    # Pascal VOC counts pixels from 1, and xmax and ymax are inside the box.
-    # Some tools count from 0, and their boxes must not start at -1.
-    if x1 >= 1:
-        x1 -= 1
-    if y1 >= 1:
-        y1 -= 1
     is_difficult = element.findtext('difficult', '').strip().lower() in ('1', 'true')
     return dict(bbox=[x1, y1, x2, y2], category=name, ignore_flag=int(is_difficult and not use_difficult))
 
@@ -61,6 +71,11 @@ def _read_item(image: Path, label_file: Path, use_difficult: bool) -> Item:
     for index, element in enumerate(root.findall('object')):
         with label_error_context(label_file, f'object {index}'):
             instances.append(_read_object(element, remarks, use_difficult))
+
+    # Fractional corners, as CVAT writes them, are positions from 0 and not the numbers of pixels.
+    if all(corner.is_integer() for instance in instances for corner in instance['bbox']):
+        for instance in instances:
+            instance['bbox'] = _start_at_zero(instance['bbox'])
 
     height, width = stated_or_actual_size(height, width, image)
     return dict(
@@ -129,7 +144,10 @@ class Voc(Format):
 
     def find(self, data_files: DatasetFiles) -> Layout | None:
         """Find the XML files that are named after an image, and pair them with their images."""
-        label_files = [path for path in data_files.label_files({'.xml'}) if data_files.has_image(path)]
+        label_files = []
+        for path in data_files.label_files({'.xml'}):
+            if data_files.labels_one_image(path) or (data_files.has_image(path) and not _is_cvat(path)):
+                label_files.append(path)
         if not label_files:
             return None
         return paired_layout(data_files, self.name, by_folder(data_files, label_files))

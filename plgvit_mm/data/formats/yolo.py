@@ -21,7 +21,9 @@ from ..discovery.class_names import NAME_FILES, agreed, name_lists
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
 from ..discovery.pairing import by_folder, paired_layout
 from ..images import files_below
-from .base import BOX_AND_MASK_TASKS, Format
+from ..discovery.stats import DatasetStats
+from ..discovery.unread_labels import DOTA_LINE
+from .base import BOX_AND_MASK_TASKS, Format, PartContents
 from .common import is_missing, label_paths, peek_ascii, polygons_of
 from .yolo_columns import BOX_FIELDS, should_read_boxes_only
 
@@ -31,7 +33,21 @@ _MAX_CLASS_NUMBER = 99_999
 
 def _is_yolo(path: Path) -> bool:
     """Return whether a text file starts with a YOLO label."""
-    return _LABEL_LINE.match(peek_ascii(path, 400)) is not None
+    start = peek_ascii(path, 400)
+    return _LABEL_LINE.match(start) is not None and not DOTA_LINE.match(start)
+
+
+def _is_rotated_box(instance: Item) -> bool:
+    """Return whether an instance's polygon is a rectangle: its diagonals are equally long, and halve each other."""
+    polygons = instance.get('mask')
+    if not polygons or len(polygons[0]) != 8:
+        return False
+    first, second, third, fourth = np.reshape(polygons[0], (4, 2))
+    length = np.linalg.norm(third - first)
+    tolerance = 1 + 0.02 * length
+    have_same_length = abs(np.linalg.norm(fourth - second) - length) <= tolerance
+    have_same_middle = np.linalg.norm(first + third - second - fourth) <= 2 * tolerance
+    return bool(have_same_length and have_same_middle)
 
 
 def _read_line(fields: list[str], height: int, width: int) -> Item:
@@ -254,6 +270,21 @@ class Yolo(Format):
                 part.arguments['names'] = tuple(names)
             if boxes_only:
                 part.arguments['boxes_only'] = True
+
+    def name_classes(
+        self, data_files: DatasetFiles, layout: Layout, stats: DatasetStats, contents: PartContents
+    ) -> None:
+        """Name the classes, and tell the user if the polygons are really rotated boxes."""
+        super().name_classes(data_files, layout, stats, contents)
+        instances = []
+        for _, items in contents:
+            for item in items:
+                instances += item['instances']
+        if instances and all(_is_rotated_box(instance) for instance in instances):
+            layout.notes.append(
+                'Every polygon is a rectangle, as in rotated boxes (OBB). --task instances learns them as masks, '
+                'and --task detection as the upright boxes around them.'
+            )
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
         """Write a text file for each image to ``root / 'labels'``, and the class names to ``data.yaml``."""
