@@ -31,7 +31,11 @@ def registered_classes():
             for decorator in getattr(node, 'decorator_list', ()):
                 registry, separator, _ = ast.unparse(decorator).partition('.register_module(')
                 if separator:
-                    classes.append((registry, node.name))
+                    keywords = {keyword.arg: keyword.value for keyword in decorator.keywords}
+                    names = ast.literal_eval(keywords['name']) if 'name' in keywords else node.name
+                    if isinstance(names, str):
+                        names = [names]
+                    classes += [(registry, name) for name in names]
     return classes
 
 

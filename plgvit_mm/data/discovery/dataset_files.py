@@ -20,7 +20,18 @@ _YAML_SUFFIXES = ('.yaml', '.yml')
 _LABEL_SUFFIXES = ('.json', '.xml', '.names', '.labels', *_YAML_SUFFIXES, '.tsv', *LIST_SUFFIXES)
 # These files are never read. They are listed so that a message can name them.
 ARCHIVE_SUFFIXES = ('.zip', '.tar', '.tgz', '.gz', '.7z', '.rar')
-UNREAD_LABEL_SUFFIXES = ('.xlsx', '.xls', '.ods', '.jsonl', '.ndjson', '.tfrecord', '.record', '.parquet', '.mat', '.geojson')
+UNREAD_LABEL_SUFFIXES = (
+    '.xlsx',
+    '.xls',
+    '.ods',
+    '.jsonl',
+    '.ndjson',
+    '.tfrecord',
+    '.record',
+    '.parquet',
+    '.mat',
+    '.geojson',
+)
 
 _FOUR_NUMBERS = re.compile(rb'([-+.\de]+[ \t]+){3}[-+.\d]')
 _FEW_FILES = 10

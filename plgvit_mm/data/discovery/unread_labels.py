@@ -23,7 +23,11 @@ _KNOWN_FORMATS = (
     (DOTA_LINE, "DOTA's format", "Convert the labels to COCO JSON, as DOTA_devkit's DOTA2COCO.py does"),
     (re.compile(rb'region_shape_attributes'), "VIA's CSV format", 'Export the annotations from VIA as JSON'),
     (re.compile(rb'"vid_list"'), 'the format of VIA 3', _CONVERT),
-    (re.compile(rb'\bannotation_id\b.*\blead_time\b', re.DOTALL), "one of Label Studio's short forms", 'Export the project as JSON'),
+    (
+        re.compile(rb'\bannotation_id\b.*\blead_time\b', re.DOTALL),
+        "one of Label Studio's short forms",
+        'Export the project as JSON',
+    ),
 )
 
 

@@ -8,18 +8,17 @@ from typing import Any
 
 from mmengine.registry import DATASETS
 
-from ...errors import UserError, abridged
+from ...errors import UserError
 from ...files import read_json, write_text
 from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item
-from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
-from ..discovery.pairing import image_folder
+from ..discovery.dataset_files import DatasetFiles, Layout, peek
 from ..discovery.path_words import split_in
-from ..file_index import FileIndex, nfc
-from ..images import files_below
+from ..file_index import nfc
 from ..object_masks import RLE, CroppedMask, area, as_rle, extent, rotated
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import box_to_polygon, peek_ascii, stated_or_actual_size
+from .listed_images import ROTATED_REMARK, ImageLookup, Listing, layout_of_listings
 
 JsonObject = Mapping[str, Any]
 Mask = list[list[float]] | RLE  # polygons, or a run-length encoding
@@ -32,7 +31,7 @@ _LARGE_FILE_BYTES = 10**7
 
 # A remark is shown after the number of objects that it applies to.
 _DISAGREE_REMARK = 'boxes disagree with their outlines. A bbox must be x, y, width and height'
-_ROTATED_REMARK = 'rotated boxes are read as the upright box around them'
+_REPEATED_REMARK = 'images are listed again under another id, with other labels'
 
 
 def _read_mask(annotation: JsonObject, height: int, width: int) -> Mask | None:
@@ -115,6 +114,11 @@ class COCOJsonDataset(FolderBoxDataset):
         for index, annotation in enumerate(annotations):
             with label_error_context(self.ann_file, f'annotation {index}'):
                 self._add_annotation(annotation, items)
+
+        first_of_image: dict[str, Item] = {}
+        for item in items.values():
+            if first_of_image.setdefault(item['img_path'], item)['instances'] != item['instances']:
+                item['remarks'].append(_REPEATED_REMARK)
         return list(items.values())
 
     def classes_in(self, items: list[Item]) -> list[str]:
@@ -149,7 +153,7 @@ class COCOJsonDataset(FolderBoxDataset):
     def _read_images(self, images: list[JsonObject]) -> dict[str, Item]:
         """Return an item with no instances for each image, by the image's id."""
         folder = Path(self.data_prefix['img'])
-        files = FileIndex(folder, files_below(folder))
+        files = ImageLookup(self.data_prefix['img'])
         items: dict[str, Item] = {}
         for index, image in enumerate(images):
             with label_error_context(self.ann_file, f'image {index}'):
@@ -186,7 +190,7 @@ class COCOJsonDataset(FolderBoxDataset):
             item['remarks'].append(_DISAGREE_REMARK)
         rotation = None if mask else _read_rotation(annotation)
         if rotation is not None:
-            item['remarks'].append(_ROTATED_REMARK)
+            item['remarks'].append(ROTATED_REMARK)
             box = extent([rotated(box_to_polygon(box), rotation)])
 
         is_crowd = int(annotation.get('iscrowd') or 0) != 0
@@ -264,26 +268,12 @@ class Coco(Format):
         if any(path.name.startswith('instances_') for path in json_files):
             json_files = [path for path in json_files if not path.name.startswith(_OTHER_TASK_PREFIXES)]
 
-        layout = Layout(self.name, [])
-        first_label_file: dict[tuple[str | None, Path, str], Path] = {}  # by split, image folder and image name
-        for path in json_files:
-            image_names = _listed_images(data_files, path, layout.notes)
-            if not image_names:
-                continue
-            folder = image_folder(data_files, path, image_names, data_files.split_of(path))
-            split = split_in(path.stem) or data_files.split_of(path, folder)
-
-            overlapping_files = {path}
-            for image_name in image_names:
-                overlapping_files.add(first_label_file.setdefault((split, folder, image_name), path))
-            if len(overlapping_files) > 1:
-                listing = abridged(map(data_files.relative, sorted(overlapping_files)), 5)
-                remedy = f'Choose with --labels {data_files.relative(path)} ...'
-                raise data_files.ambiguity_error(f'{listing} label the same images', remedy)
-
-            arguments = dict(ann_file=data_files.relative(path), data_prefix=dict(img=data_files.relative(folder)))
-            layout.parts.append(DataSource(split, arguments))
-        return layout if layout.parts else None
+        notes: list[str] = []
+        listings = [Listing(path, _listed_images(data_files, path, notes)) for path in json_files]
+        layout = layout_of_listings(data_files, self.name, listings)
+        if layout:
+            layout.notes += notes
+        return layout
 
     def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
         """Write all labels to ``root / 'annotations.json'``."""

@@ -8,12 +8,16 @@ from lxml import etree
 
 from ...errors import UserError
 from ...files import MAX_TEXT_BYTES
+from ..datasets.boxes import BadRecord
 from ..datasets.folder import Item, size_or_zero
 from ..discovery.dataset_files import peek
+from ..file_index import nfc
 from ..object_masks import CroppedMask
 
 T = TypeVar('T')
 XmlElement: TypeAlias = etree._Element
+
+DEFAULT_CLASS = 'object'  # the class of labels that name none
 
 
 def read_xml(path: Path) -> XmlElement:
@@ -53,6 +57,20 @@ def stated_or_actual_size(height: int, width: int, image: Path) -> tuple[int, in
     if height and width:
         return height, width
     return size_or_zero(image)
+
+
+def new_item(image: Path, label_file: Path) -> Item:
+    """Return the record of an image, with its real size and no objects yet."""
+    height, width = size_or_zero(image)
+    return dict(img_path=str(image), label_path=str(label_file), height=height, width=width, instances=[], remarks=[])
+
+
+def class_name(value: object) -> str:
+    """Return a class name from a label file, in composed Unicode and without spaces around it."""
+    name = '' if value is None else nfc(str(value)).strip()
+    if not name:
+        raise BadRecord('it has no class')
+    return name
 
 
 def box_to_polygon(box: Sequence[float]) -> list[float]:

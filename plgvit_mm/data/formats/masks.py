@@ -40,7 +40,9 @@ class LoadIndexMask:
             unknown = np.unique(mask[labels == UNKNOWN])
             raise UserError(f'{path}: the values {abridged(unknown, 8)} are in neither mask_values nor ignore_values.')
         if mask.shape != tuple(item['ori_shape']):
-            raise UserError(f'{path}: the mask and its image differ in their proportions. `plgvit check` lists all such files.')
+            raise UserError(
+                f'{path}: the mask and its image differ in their proportions. `plgvit check` lists all such files.'
+            )
         return dict(item, gt_seg_map=labels.astype(np.uint8), seg_fields=['gt_seg_map'])
 
 

@@ -81,7 +81,14 @@ class ObjectMaskDataset(FolderBoxDataset):
                 area=float(len(group)),
             )
             instances.append(instance)
-        return dict(img_path=str(image), label_path=str(mask_file), height=height, width=width, instances=instances, remarks=remarks)
+        return dict(
+            img_path=str(image),
+            label_path=str(mask_file),
+            height=height,
+            width=width,
+            instances=instances,
+            remarks=remarks,
+        )
 
 
 class ObjectMasks(Format):

@@ -20,9 +20,9 @@ from ..datasets.folder import FolderBoxDataset, Item, size_or_zero
 from ..discovery.class_names import NAME_FILES, agreed, name_lists
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
 from ..discovery.pairing import by_folder, paired_layout
-from ..images import files_below
 from ..discovery.stats import DatasetStats
 from ..discovery.unread_labels import DOTA_LINE
+from ..images import files_below
 from .base import BOX_AND_MASK_TASKS, Format, PartContents
 from .common import is_missing, label_paths, peek_ascii, polygons_of
 from .yolo_columns import BOX_FIELDS, should_read_boxes_only
