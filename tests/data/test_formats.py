@@ -312,7 +312,7 @@ def test_folders_beside_a_table_of_labels_are_not_classes():
     for number in range(8):
         folder = 'north' if number % 2 else 'south'
         put(ROOT / f'{folder}/{number}.jpg', noise(np.random.default_rng(number)))
-    put(ROOT / 'table.csv', ''.join(f'{number}.jpg,1,2,30,40,cat\n' for number in range(8)))
+    put(ROOT / 'table.csv', ''.join(f'{number}.jpg,1,2,cat\n' for number in range(8)))
     with pytest.raises(plgvit_mm.UserError, match='table.csv may hold labels.*--format folders'):
         init()
     assert init(format='folders').found.classes == ['north', 'south']

@@ -10,7 +10,7 @@ from ...errors import UserError, abridged
 from ..datasets.folder import Item
 from ..images import decode_image, exif_orientation, image_size
 from ..index.hashes import file_hash
-from ..mask_files import IGNORED, UNKNOWN, label_table, read_mask
+from ..mask_files import IGNORED, UNKNOWN, label_table, read_mask_of
 from .findings import Level
 
 _UNREADABLE = 'Files that cannot be read'
@@ -59,7 +59,7 @@ def check_image(item: Item, num_classes: int, decode: bool, value_range: Sequenc
         report.digest = item.get('img_hash') or file_hash(path)
 
         if item.get('seg_map_path') and 'instances' not in item:
-            mask = read_mask(item['seg_map_path'], item.get('mask_colours', ()), item.get('mask_cut'))
+            mask = read_mask_of(item)
             _check_mask_values(item, mask, num_classes, report)
             _check_size(path, size, mask.shape, report)
         elif item.get('height'):

@@ -84,7 +84,11 @@ def _search_for_lists(data_files: DatasetFiles, layout: Layout) -> dict[str, lis
     """Return by split the files that look like list files, unless the folders already give train and val."""
     if {'train', 'val'} <= {part.split for part in layout.parts}:
         return {}
-    paths = [path for path in data_files.files(LIST_SUFFIXES) if split_in(path.stem) and not data_files.has_image(path)]
+    paths = [path for path in data_files.files(LIST_SUFFIXES) if split_in(path.stem)]
+    paths = [path for path in paths if not data_files.labels_one_image(path)]
+    if any(part.split and part.arguments.get('ann_file', '').lower().endswith('.csv') for part in layout.parts):
+        # train.csv holds the labels, and a test.csv without labels names other images, often by the same names.
+        paths = [path for path in paths if path.suffix.lower() != '.csv']
     # Pascal VOC has a folder of lists for each task, and in it lists for each class, such as cat_train.txt.
     paths = [path for path in paths if path.parent.name == layout.list_folder] or paths
     paths = [path for path in paths if _names_only_a_split(path)] or paths
