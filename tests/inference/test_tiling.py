@@ -6,9 +6,8 @@ import pytest
 
 from plgvit_mm.data.object_masks import CroppedMask, as_rle, encode
 from plgvit_mm.data.transforms import RandomTile
-from plgvit_mm.inference.tiling import predict_by_tiles
+from plgvit_mm.inference.tiling import detect_by_tiles, segment_by_tiles
 from plgvit_mm.inference.tta import predict_with_tta
-from plgvit_mm.tasks import BY_NAME
 from plgvit_mm.tasks.detection import Detections
 from plgvit_mm.tasks.segmentation import Segmentation
 
@@ -44,7 +43,7 @@ def assert_same_objects(result, expected):
 def test_tiles_give_each_object_once_and_whole(seed):
     image = plate(seed)
     [expected] = blobs([image], 0)
-    assert_same_objects(predict_by_tiles(BY_NAME['instances'], blobs, image, 128, 0.3), expected)
+    assert_same_objects(detect_by_tiles(blobs, image, 128, 0.3), expected)
 
 
 @pytest.mark.parametrize('seed', range(12))
@@ -60,7 +59,7 @@ def test_a_segmenters_tiles_fit_together():
         return [Segmentation(tile, 'abc', tile[..., 0] % 3, range(3)) for tile in tiles]
 
     image = np.random.default_rng(0).integers(0, 255, (301, 97, 3), np.uint8)
-    result = predict_by_tiles(BY_NAME['segmentation'], predict, image, 128, 0)
+    result = segment_by_tiles(predict, image, 128)
     assert np.array_equal(result.labels, image[..., 0] % 3)
 
 
