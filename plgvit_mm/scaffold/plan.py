@@ -8,6 +8,7 @@ from ..errors import UserError
 from ..tasks import BY_NAME, task_for_labels
 from ..tasks.base import Plan
 from ..tasks.task import Task
+from .mirroring import choose_mirroring
 from .start import Start
 
 _MIN_STEPS = 3000  # with fewer, a backbone that starts from scratch stays far from its best score
@@ -37,6 +38,7 @@ def choose_plan(
     tile: int | None = None,
     batch_size: int | None = None,
     epochs: int | None = None,
+    mirror: str | None = None,
 ) -> Plan:
     """Choose each setting that the user left as ``None``.
 
@@ -48,6 +50,7 @@ def choose_plan(
         tile: The side of a tile in the pixels of the original image, or 0 for whole images.
         batch_size: The number of images in one optimiser step.
         epochs: The number of epochs.
+        mirror: ``'yes'`` or ``'no'``: whether training also uses mirrored images.
     """
     task = task_of_model(model)
     lightweight = zoo.SIZES[start.size].lightweight
@@ -55,8 +58,10 @@ def choose_plan(
 
     if tile is None and image_size is None:
         tile = task.tile_size(stats, lightweight)
+    if image_size is None and tile:
+        image_size = task.tile_input_size(stats, tile, lightweight)
     if image_size is None:
-        image_size = tile or task.image_size(stats, lightweight)
+        image_size = task.image_size(stats, lightweight)
 
     if tile:
         # A sample is one random tile, so an epoch repeats each image until its tiles about cover it.
@@ -76,6 +81,7 @@ def choose_plan(
         epochs = math.ceil(_MIN_STEPS / steps_per_epoch)
         epochs = min(max(epochs, task.least_epochs), _MAX_EPOCHS)
 
+    use_mirror, mirroring = choose_mirroring(stats, mirror)
     return Plan(
         model=model,
         arch=start.size,
@@ -88,6 +94,8 @@ def choose_plan(
         crop=_crop_size(input_short_side, lightweight),
         tile=tile or None,
         repeats=repeats,
+        mirror=use_mirror,
+        mirroring=mirroring,
     )
 
 

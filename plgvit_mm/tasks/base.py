@@ -39,6 +39,8 @@ class Plan:
         crop: The side of a segmenter's training crops.
         tile: The side of a tile in the image's own pixels, if the images are cut into tiles.
         repeats: How often an epoch uses each image. It is above 1 if a sample is only one tile of the image.
+        mirror: Whether training also uses mirrored images.
+        mirroring: That choice and its reason, in words.
     """
 
     model: str
@@ -52,6 +54,8 @@ class Plan:
     crop: int = 512
     tile: int | None = None
     repeats: int = 1
+    mirror: bool = True
+    mirroring: str = 'yes'
 
     @property
     def task(self) -> str:
@@ -59,6 +63,11 @@ class Plan:
         from . import TASK_OF  # the package imports this module first
 
         return TASK_OF[self.model]
+
+
+def mirror_steps(plan: Plan) -> list[Settings]:
+    """Return the step of a training pipeline that mirrors half of the images, or none if the plan forbids it."""
+    return [step('RandomFlip', prob=0.5)] if plan.mirror else []
 
 
 class InitDefaults(ABC):
@@ -87,13 +96,20 @@ class InitDefaults(ABC):
         """Return the side of a tile if shrinking the images would lose too much detail, and otherwise ``None``."""
         return None
 
+    def tile_input_size(self, stats: 'DatasetStats', tile: int, lightweight: bool) -> int:
+        """Return the side to which a tile is resized for the model."""
+        return tile
+
     def notes(self, stats: 'DatasetStats', image_size: int) -> Iterator[str]:
         """Yield what the user should know. Raise a ``UserError`` if the labels cannot train this task."""
         return iter(())
 
     @abstractmethod
     def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
-        """Return ``train_pipeline`` and ``test_pipeline``, without the loading of the image, and any related keys."""
+        """Return ``train_pipeline`` and ``test_pipeline``, and any related keys.
+
+        They leave out the loading of the image, unless the first step is ``LoadRandomTile``.
+        """
 
     def dataset_options(self, stats: 'DatasetStats') -> Settings:
         """Return the arguments that this task adds to each dataset."""

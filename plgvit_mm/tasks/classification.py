@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import UserError
 from ..pictures import Canvas
-from .base import CLASSES, InitDefaults, Plan, Settings, step
+from .base import CLASSES, InitDefaults, Plan, Settings, mirror_steps, step
 from .result import JsonDict, Result
 from .task import Metadata, Task
 
@@ -77,16 +77,15 @@ class ClassificationDefaults(InitDefaults):
     def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
         if plan.tile:
             raise UserError('--tile is for detectors and segmenters.')
+        # What decides the class can be anywhere, so the whole image is squeezed into a square.
+        resize = step('Resize', scale=(plan.image_size, plan.image_size))
         train_pipeline = [
-            step('RandomResizedCrop', scale=plan.image_size, crop_ratio_range=(0.4, 1.0)),
-            step('RandomFlip', prob=0.5),
+            resize,
+            step('RandomResizedCrop', scale=plan.image_size, crop_ratio_range=(0.7, 1.0)),
+            *mirror_steps(plan),
             step('PackInputs'),
         ]
-        test_pipeline = [
-            step('ResizeEdge', scale=plan.image_size, edge='short'),
-            step('CenterCrop', crop_size=plan.image_size),
-            step('PackInputs'),
-        ]
+        test_pipeline = [resize, step('PackInputs')]
         return dict(train_pipeline=train_pipeline, test_pipeline=test_pipeline)
 
     def images_a_pass(self, plan: Plan) -> int:

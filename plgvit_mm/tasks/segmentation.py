@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..pictures import Canvas
-from .base import CLASSES, InitDefaults, Plan, Settings, step
+from .base import CLASSES, InitDefaults, Plan, Settings, mirror_steps, step
 from .result import JsonDict, Result
 from .task import Metadata, Task
 
@@ -105,7 +105,7 @@ class SegmentationDefaults(InitDefaults):
         train_pipeline += [
             step('RandomResize', scale=size, ratio_range=(0.75, 1.5), keep_ratio=True),
             step('RandomCrop', crop_size=(plan.crop, plan.crop)),
-            step('RandomFlip', prob=0.5),
+            *mirror_steps(plan),
             step('PhotoMetricDistortion'),
             step('PackSegInputs'),
         ]

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.dataset import BaseDataset
+from mmengine.runner import Runner
 from PIL import Image
 
 from plgvit_mm.cli.options import duration
@@ -128,5 +130,20 @@ def test_a_validation_by_tiles_is_reckoned_by_its_tiles():
     dataset = BaseDataset(lazy_init=True, serialize_data=False)
     dataset.load_data_list = lambda: [dict(img_path='wide.png')] * 12
     run = dict(val_loop=True, val_dataloader=SimpleNamespace(dataset=dataset), plan=SimpleNamespace(total=4))
-    assert time_budget._validation_steps(SimpleNamespace(**run, cfg={})) == 1
-    assert time_budget._validation_steps(SimpleNamespace(**run, cfg=dict(tile_size=100))) == 3
+    assert time_budget.validation_steps(SimpleNamespace(**run, cfg={})) == 1
+    assert time_budget.validation_steps(SimpleNamespace(**run, cfg=dict(tile_size=100))) == 3
+
+
+def test_a_long_validation_by_tiles_uses_images_from_the_whole_split():
+    dataset = BaseDataset(lazy_init=True, serialize_data=False)
+    dataset.load_data_list = lambda: [dict(img_path=f'{number}.png') for number in range(91)]
+    runner = SimpleNamespace(
+        cfg=Config(dict(tile_size=100, val_dataloader=dict(batch_size=1, sampler=dict(type='DefaultSampler')))),
+        val_loop=SimpleNamespace(),
+        val_dataloader=SimpleNamespace(dataset=dataset),
+        build_dataloader=Runner.build_dataloader,
+        seed=0,
+    )
+    time_budget.shorten_validation(runner, 0.11)
+    paths = [item['img_path'] for item in runner.val_loop.dataloader.dataset.data_list]
+    assert paths == [f'{number}.png' for number in range(0, 91, 10)]

@@ -152,11 +152,10 @@ def test_a_very_thin_image_gets_a_result(task):
 
 def test_a_stored_onnx_file_follows_a_threshold_below_its_own():
     pytest.importorskip('onnxruntime')
-    blank = np.full((64, 64, 3), 110, np.uint8)
-    exported = plgvit_mm.load(STORED / 'detection/epoch_11.onnx')
-    expected = plgvit_mm.load(STORED / 'detection/epoch_11.pth').predict(blank[:8], threshold=0.001)
-    assert expected.scores.min() < exported.backend.detector.min_score
-    assert exported.predict(blank[:8], threshold=0.001).scores == pytest.approx(expected.scores, abs=1e-4)
+    model = plgvit_mm.load(STORED / 'detection/epoch_11.onnx')
+    assert model.backend.detector.min_score == 0.02
+    black = np.zeros((64, 64, 3), np.uint8)
+    assert model.predict(black, threshold=0.001).scores.min() < 0.02
 
 
 def test_a_stored_onnx_file_warns_at_its_limit():

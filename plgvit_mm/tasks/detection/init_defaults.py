@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
-from ...errors import UserError
-from ..base import CLASSES, InitDefaults, Plan, Settings, step
+from ...errors import UserError, abridged
+from ..base import CLASSES, InitDefaults, Plan, Settings, mirror_steps, step
+from .label_statistics import classes_that_share_boxes, object_side_percentile
 
 if TYPE_CHECKING:
     from ...data.discovery.stats import DatasetStats
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
 MIN_OBJECT_SIZE = 16  # in pixels: two cells of the finest feature map that the default detector reads
 _MIN_IMAGE_SIZE = 320
 _MAX_IMAGE_SIZE = 1344
+_MAX_LIGHTWEIGHT_IMAGE_SIZE = 800  # above this, a CPU learns more in the same time from tiles
+_LIGHTWEIGHT_TILE_INPUTS = (320, 512)  # the range of a tile's side as the model gets it
+_TILE_INPUT = 1024  # for the other models
+_TILE_MIN_SCORE = 0.05  # an image has dozens of tiles, and merging all their weaker boxes would slow validation
 _GFL_MAX_IMAGE_SIZE = 640  # the largest input that the inherited three pyramid levels serve
 _GROUP_NORM = dict(type='GN', num_groups=8)
 _TEST_META_KEYS = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor', 'instances')
@@ -26,12 +31,30 @@ def _round_up(value: float, multiple: int) -> int:
     return multiple * math.ceil(value / multiple)
 
 
-def _random_tile(stats: 'DatasetStats', side: int) -> Settings:
-    """Return the transform that cuts training tiles. If objects can fill half a tile, some tiles show a wider area."""
-    largest_object = stats.high_side * stats.size[1]
-    if largest_object > side / 2:
-        return step('RandomTile', side=side, wider=0.2)
-    return step('RandomTile', side=side)
+def _tile_scale(stats: 'DatasetStats', lightweight: bool) -> float:
+    """Return the factor by which tiles can shrink, so that three quarters of the objects stay large enough."""
+    needed_side = MIN_OBJECT_SIZE if lightweight else 2 * MIN_OBJECT_SIZE
+    return needed_side / max(object_side_percentile(stats, 25), needed_side)
+
+
+def _objects_outgrow(stats: 'DatasetStats', tile: int) -> bool:
+    """Return whether objects can fill half a tile. The model must then learn from whole images too, and see them."""
+    return object_side_percentile(stats, 99) > tile / 2
+
+
+def _counting_settings(stats: 'DatasetStats', plan: Plan) -> Settings:
+    """Return the keys of ``test_cfg`` that tell ``predict`` what is special about this dataset."""
+    settings: Settings = {}
+    shared_boxes = classes_that_share_boxes(stats)
+    if shared_boxes:
+        settings['shared_boxes'] = shared_boxes
+    if not plan.mirror:
+        settings['mirror'] = False
+    if plan.tile and not _objects_outgrow(stats, plan.tile):
+        settings['overview'] = False
+    if plan.tile and not _is_two_stage(plan.model):
+        settings['score_thr'] = _TILE_MIN_SCORE
+    return settings
 
 
 def _test_limits(model: str, max_detections: int) -> Settings:
@@ -64,11 +87,26 @@ class DetectionDefaults(InitDefaults):
         return min(max(side, _MIN_IMAGE_SIZE), _MAX_IMAGE_SIZE)
 
     def tile_size(self, stats: 'DatasetStats', lightweight: bool) -> int | None:
+        """Return the side of a tile that shows the objects at a good size, if whole images cannot."""
+        largest_input = _MAX_LIGHTWEIGHT_IMAGE_SIZE if lightweight else _MAX_IMAGE_SIZE
         images_must_shrink = stats.size[1] > 1.2 * _MAX_IMAGE_SIZE
-        objects_become_too_small = 0 < stats.low_side * _MAX_IMAGE_SIZE < MIN_OBJECT_SIZE
-        if images_must_shrink and objects_become_too_small:
-            return 512 if lightweight else 1024
-        return None
+        objects_become_too_small = 0 < stats.low_side * largest_input < MIN_OBJECT_SIZE
+        if not images_must_shrink or not objects_become_too_small:
+            return None
+
+        scale = _tile_scale(stats, lightweight)
+        input_side: float = _TILE_INPUT
+        if lightweight:
+            smallest, largest = _LIGHTWEIGHT_TILE_INPUTS
+            side_for_large_objects = 2 * scale * object_side_percentile(stats, 99)
+            input_side = min(max(side_for_large_objects, smallest), largest)
+        tile = _round_up(input_side / scale, 32)
+        return tile if tile < stats.size[1] else None
+
+    def tile_input_size(self, stats: 'DatasetStats', tile: int, lightweight: bool) -> int:
+        """Return the side at which a tile shows the objects just large enough. A tile is never enlarged."""
+        side = 32 * round(tile * _tile_scale(stats, lightweight) / 32)
+        return min(max(side, _MIN_IMAGE_SIZE), tile)
 
     def notes(self, stats: 'DatasetStats', image_size: int) -> Iterator[str]:
         median_size = stats.object_side * image_size
@@ -76,6 +114,12 @@ class DetectionDefaults(InitDefaults):
             yield (
                 f'At this image size, half of the objects are under {median_size:.0f} pixels. '
                 'Raise --image-size, or give --tile.'
+            )
+        shared_boxes = [f'{first!r} with {second!r}' for first, second in classes_that_share_boxes(stats)]
+        if shared_boxes:
+            yield (
+                f'The labels put two classes on one object: {abridged(shared_boxes)}. Such an object is counted once '
+                'for each of them (shared_boxes in the config).'
             )
 
     def _load_annotations(self, stats: 'DatasetStats', training: bool) -> Settings:
@@ -88,17 +132,30 @@ class DetectionDefaults(InitDefaults):
             return step('LoadAnnotations', with_bbox=True, with_mask=True, poly2mask=False)
         return step('LoadAnnotations', with_bbox=True)
 
-    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
+    def _training_steps(self, stats: 'DatasetStats', plan: Plan) -> list[Settings]:
+        """Return the steps that load a training sample's labels, and bring it to the input's size at a random scale."""
         size = (plan.image_size, plan.image_size)
-        train_pipeline = [
-            self._load_annotations(stats, training=True),
+        load_labels = self._load_annotations(stats, training=True)
+        resize_and_crop = [
             step('RandomResize', scale=size, ratio_range=(0.75, 1.25), keep_ratio=True),
             step('RandomCrop', crop_size=size, allow_negative_crop=True),
-            step('RandomFlip', prob=0.5),
-            step('PackDetInputs'),
         ]
-        if plan.tile:
-            train_pipeline.insert(0, _random_tile(stats, plan.tile))
+        if not plan.tile:
+            return [load_labels, *resize_and_crop]
+
+        tile_arguments: Settings = dict(side=plan.tile)
+        if _objects_outgrow(stats, plan.tile):
+            tile_arguments['wider'] = 0.2
+        if self.with_masks:
+            return [step('RandomTile', **tile_arguments), load_labels, *resize_and_crop]
+        if stats.value_range:
+            tile_arguments['value_range'] = stats.value_range
+        load_tile = step('LoadRandomTile', input_side=plan.image_size, **tile_arguments)
+        return [load_tile, load_labels, step('Resize', scale=size, keep_ratio=True)]
+
+    def pipelines(self, stats: 'DatasetStats', plan: Plan) -> Settings:
+        size = (plan.image_size, plan.image_size)
+        train_pipeline = [*self._training_steps(stats, plan), *mirror_steps(plan), step('PackDetInputs')]
         test_pipeline = [
             step('Resize', scale=size, keep_ratio=True),
             self._load_annotations(stats, training=False),
@@ -153,10 +210,13 @@ class DetectionDefaults(InitDefaults):
         else:
             model = self._one_stage_heads(plan)
         evaluator = dict(_delete_=True, type='InstanceMetric', metric=['bbox', 'segm'] if self.with_masks else 'bbox')
+        test_cfg = _counting_settings(stats, plan)
         if stats.most_objects > 70:  # the inherited limit is 100 detections in an image
             max_detections = _round_up(1.5 * stats.most_objects, 100)
             evaluator['max_dets'] = max_detections
-            model['test_cfg'] = _test_limits(plan.model, max_detections)
+            test_cfg.update(_test_limits(plan.model, max_detections))
+        if test_cfg:
+            model['test_cfg'] = test_cfg
         return dict(model=model, val_evaluator=evaluator)
 
 
