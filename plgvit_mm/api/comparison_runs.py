@@ -14,19 +14,21 @@ from mmengine.config import Config
 from ..analysis.comparison import identity, output
 from ..analysis.comparison.results import BackboneResult, Comparison
 from ..analysis.comparison.schedule import set_steps
-from ..analysis.metrics import METRICS, main_metric
 from ..analysis.speed.timing import hardware, times_of
-from ..analysis.training_log import read_logged_values
 from ..checkpoints.saving import BEST, latest_checkpoint
 from ..config.loading import set_amp
 from ..engine.building import build_model
 from ..engine.device import choose_device
 from ..engine.layout import check_layout
 from ..errors import UserError, abridged
+from ..evaluation.metric_names import METRICS, main_metric
+from ..evaluation.page import FIGURES
 from ..evaluation.results_file import ScoreRecord, read_results
-from ..files import escape_templates, write_text
+from ..evaluation.training_log import read_logged_values
+from ..files import escape_templates, read_json, write_text
 from ..inference.model import Model
 from ..models import TimmFeatureExtractor
+from ..outputs import mark
 from ..scaffold.backbones import with_backbone
 from .loading import load
 from .testing import test
@@ -99,17 +101,38 @@ def _train_and_score(candidate: _Candidate, seed: int, device: str) -> ScoreReco
     """Train one seed and test it. Whatever an earlier call has done is not repeated."""
     title = f'{candidate.name}, seed {seed}'
     folder = candidate.run_folder(seed)
-    if read_results(folder / 'test'):
+    config = candidate.folder / _CONFIG_NAME
+    is_finished = bool(read_results(folder / 'test'))
+    if is_finished:
         print(f'{title}: already finished, in {folder}.', flush=True)
     else:
         print(f'{title}: training in {folder}.', flush=True)
-        config = candidate.folder / _CONFIG_NAME
         write_text(config, escape_templates(candidate.cfg.pretty_text))
         options = {'randomness.seed': seed}
         resume = latest_checkpoint(str(folder)) is not None
         train(config, work_dir=folder, options=options, resume=resume, device=device)
-        test(candidate.checkpoint(seed), config, work_dir=folder / 'test', device=device)
-    return read_results(folder / 'test')[0]
+    if not is_finished or not _read_resamples(folder):
+        test(candidate.checkpoint(seed), config, work_dir=folder / 'test', force=True, device=device)
+    return read_results(folder / 'test')[-1]
+
+
+def _read_resamples(run_folder: Path) -> dict[str, list[float]]:
+    """Return the resampled figures in the report of a run's test, if there are any."""
+    path = run_folder / 'test' / FIGURES
+    return read_json(path).get('resamples', {}) if path.is_file() else {}
+
+
+def _resampled_score(candidate: _Candidate, scores: list[float], key: str) -> list[float]:
+    """Return the mean score of the seeds as a resampled figure, or an empty list if the reports lack this score."""
+    name = METRICS[key].title.removeprefix('box ').replace('Top 1 Accuracy', 'accuracy')
+    by_seed = []
+    for seed, score in enumerate(scores):
+        resamples = _read_resamples(candidate.run_folder(seed)).get(name)
+        if not resamples:
+            return []
+        figure = 100 * np.array(resamples, float)
+        by_seed.append(figure - figure[0] + score)  # The evaluator may round, or count fewer detections.
+    return np.mean(by_seed, axis=0).tolist()
 
 
 def _metric_key(cfg: Config, scores: dict[str, float]) -> str:
@@ -174,6 +197,7 @@ def _summarise(
         training_seconds=statistics.mean(seconds),
         latency_ms=latency,
         parameters=candidate.parameters,
+        resamples=_resampled_score(candidate, scores, key),
     )
 
 
@@ -196,6 +220,9 @@ def run_comparison(
     for candidate in candidates:
         for other in identity.folders_of_other_settings(candidate.folder):
             print(f'{other} is not used: its config, steps, data, starting weights or device were different.')
+
+    if not folder.exists():
+        mark(folder)
 
     # Seed by seed, so that an interrupted comparison has a result for as many backbones as possible.
     records: dict[str, list[ScoreRecord]] = {name: [] for name in backbones}

@@ -20,7 +20,9 @@ def test(
     work_dir: Annotated[
         File | None,
         Option(
-            FOLDER, "the folder for the report (default: the checkpoint's, or work_dirs/CONFIG if you give a config)"
+            FOLDER,
+            "the folder for the report and the log (default: the checkpoint's, or work_dirs/CONFIG if you give a "
+            'config, and in it a new numbered folder for the report)',
         ),
     ] = None,
     data_root: DataRoot = None,
@@ -32,6 +34,7 @@ def test(
             'save the predictions: in a .pkl file, in a .json file for a detector, or in a folder for a segmenter',
         ),
     ] = None,
+    force: Annotated[bool, Option(BOOLEAN, 'replace a named output that exists')] = False,
     tile: Tile = None,
     tta: Annotated[bool, Option(BOOLEAN, 'merge the results for mirrored and rescaled images')] = False,
     show: Annotated[bool, Option(BOOLEAN, 'show the predictions in a window')] = False,
@@ -48,11 +51,17 @@ def test(
     """
     from ..config.loading import set_work_dir
     from ..engine import running, testing
+    from ..engine.output_checks import check_predictions_file, claim_folder
+    from ..evaluation.page import FIGURES, PAGE
     from ..inference.backends import is_exported
     from ..inference.scoring import use_exported_model
     from ..inference.tta import check_can_use_tta
+    from ..outputs import OutputFolder
     from ..tasks import task_for
 
+    is_folder_named = work_dir is not None
+    if is_folder_named:
+        OutputFolder(work_dir, work_dir, [PAGE, FIGURES], force)
     cfg, _ = config_and_checkpoint(checkpoint, config, options, data_root)
     if not config:
         testing.complete(cfg)
@@ -61,12 +70,20 @@ def test(
     cfg.verbose = verbose
     set_work_dir(cfg, name_of(work_dir))
     testing.for_testing(cfg, os.fspath(checkpoint))
+    cfg.report.in_work_dir = is_folder_named
     if tile is not None:
         cfg.tile_size = tile
     if show or show_dir:
         testing.set_pictures(cfg, show, name_of(show_dir), wait_time)
     if out:
         testing.set_output(cfg, os.fspath(out))
+    models = [os.fspath(checkpoint)]
+    if show_dir:
+        claim_folder(os.fspath(show_dir), cfg, models, force)
+    if out and task_for(cfg).name == 'segmentation':
+        claim_folder(os.fspath(out), cfg, models, force)
+    elif out:
+        check_predictions_file(os.fspath(out), cfg, models, force)
     if tta:
         if is_exported(checkpoint):
             check_can_use_tta(task_for(cfg))  # upstream's tta_model can wrap only a PyTorch model

@@ -7,16 +7,18 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
-from mmengine.model import BaseTTAModel
 
 from ..checkpoints.files import FORMAT, Checkpoint
 from ..checkpoints.metadata import TrainingRun
 from ..config.recipe import experiment_of
 from ..evaluation.paper import paper_rows
-from ..evaluation.results_file import RESULTS
+from ..evaluation.results_file import RESULTS, ScoredData
 from ..log import log_to_console
+from .report_context import VALIDATION, scored_split, uses_tta
+from .scored_data import dataset_id, dataset_name
 
 if TYPE_CHECKING:
     from .runner import PLGViTRunner
@@ -27,6 +29,7 @@ class RecordHook(Hook):
 
     def __init__(self) -> None:
         self.loaded_step: int | None = None  # the training step of the checkpoint that was loaded
+        self.validation_data: ScoredData | None = None
 
     def before_train(self, runner: 'PLGViTRunner') -> None:
         run = TrainingRun(
@@ -55,10 +58,16 @@ class RecordHook(Hook):
         self.loaded_step = checkpoint['meta'].get('iter')
 
     def after_val_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
-        _write_scores(runner, 'val', runner.iter, len(runner.val_dataloader.dataset), metrics or {})
+        if is_main_process():
+            dataset = runner.val_dataloader.dataset
+            self.validation_data = self.validation_data or _describe(dataset, VALIDATION)
+            _write_scores(runner, 'val', runner.iter, len(dataset), self.validation_data, metrics or {})
 
     def after_test_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
-        _write_scores(runner, 'test', self.loaded_step, len(runner.test_dataloader.dataset), metrics or {})
+        if is_main_process():
+            dataset = runner.test_dataloader.dataset
+            data = _describe(dataset, scored_split(runner))
+            _write_scores(runner, 'test', self.loaded_step, len(dataset), data, metrics or {})
 
 
 def _paper_starts_from_imagenet(experiment: str | None) -> bool:
@@ -69,18 +78,21 @@ def _paper_starts_from_imagenet(experiment: str | None) -> bool:
     return row is not None and row.dataset != 'ImageNet-1k'
 
 
-def _uses_tta(runner: 'PLGViTRunner') -> bool:
-    if runner.cfg.get('flip_and_zoom'):
-        return True
-    return any(isinstance(module, BaseTTAModel) for module in runner.model.modules())
+def _describe(dataset: BaseDataset, split: str) -> ScoredData | None:
+    if not hasattr(dataset, 'get_data_info'):  # a plain PyTorch dataset
+        return None
+    return ScoredData(dataset_name(dataset), split, dataset_id(dataset))
 
 
 def _write_scores(
-    runner: 'PLGViTRunner', split: Literal['val', 'test'], step: int | None, images: int, metrics: dict[str, float]
+    runner: 'PLGViTRunner',
+    split: Literal['val', 'test'],
+    step: int | None,
+    images: int,
+    data: ScoredData | None,
+    metrics: dict[str, float],
 ) -> None:
     """Write the line that ``evaluation.results_file`` reads as a ``ScoreRecord``."""
-    if not is_main_process():
-        return
     run = runner.training_run
     row = dict(
         format=FORMAT,
@@ -88,8 +100,9 @@ def _write_scores(
         run=asdict(run) if run else None,
         step=step,
         split=split,
+        data=asdict(data) if data else None,
         images=images,
-        tta=_uses_tta(runner),
+        tta=uses_tta(runner),
         metrics={name: float(value) for name, value in metrics.items() if isinstance(value, Real)},
     )
     _append_row(Path(runner.work_dir, RESULTS), row)

@@ -7,6 +7,7 @@ from mmengine.config import Config, ConfigDict
 from ..config.loading import datasets_of, evaluators_of
 from ..errors import UserError
 from ..tasks import task_for
+from .report_context import split_of_test
 
 _TRAINING_KEYS = (
     'train_dataloader',
@@ -36,6 +37,7 @@ def for_testing(cfg: Config, checkpoint: str) -> None:
         raise UserError(f'{cfg.filename}: it names no data to test on. Give a config before it.')
     cfg.load_from = checkpoint
     cfg.resume = False
+    cfg.report = dict(split=split_of_test(cfg))
     for key in _TRAINING_KEYS:
         cfg[key] = None
 

@@ -1,17 +1,48 @@
 """The test reports of a classifier and of a segmenter. One gives a class to each image, and one to each pixel."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
 import numpy as np
+from scipy import sparse
 
-from ..data.images import read_image
-from ..pictures import Canvas
-from .report import WORST_IMAGES, Curve, Report, WorstImage, class_rows, ratio
+from ..pictures import default_palette
+from .bootstrap import image_weights
+from .coco_matching import indices_by_value, interpolated_precision
+from .measures import counted, format_share
+from .outcomes import (
+    NONE,
+    OUTCOME,
+    RIGHT,
+    WRONG_CLASS,
+    class_columns,
+    class_rows,
+    confusion_entries,
+    confusion_matrix,
+    ratio,
+    total_by,
+)
+from .page_pictures import overlay_url, photo_url
+from .report import (
+    PageContent,
+    Report,
+    Row,
+    Step,
+    confident_score,
+    curve_row,
+    most_likely,
+    shared_names,
+    stored_resamples,
+)
 
-_PICTURE_SIDE = 540
+_MAP_SIDE = 540
+_PICTURE_SIDES = dict(images=480, pixels=800)
+_WRONG_PIXEL_COLOUR = (255, 0, 170)  # as --wrong-class in report.css
+# A segmenter's label is doubted if it lacks a class that the model sees in a large area, and is mostly right about.
+_SUSPECT_AREA = 0.02
+_SUSPECT_PRECISION = 0.7
 
 
 @dataclass(frozen=True)
@@ -41,90 +72,175 @@ class ImageConfusion:
         true_labels, predicted_labels = np.divmod(present_codes, class_count)
         pairs = np.column_stack([true_labels, predicted_labels, counts[present_codes]])
 
-        stride = max(1, max(truth.shape) // _PICTURE_SIDE)
+        stride = max(1, max(truth.shape) // _MAP_SIDE)
         maps = []
         for label_map in (truth, prediction):
             _, png = cv2.imencode('.png', label_map[::stride, ::stride].astype(np.uint16))
             maps.append(png)
         return cls(path, pairs, maps=maps)
 
-    @property
-    def error_rate(self) -> float:
-        """The fraction of the pixels that are wrong. For a classifier, it is 0 or 1."""
-        true_labels, predicted_labels, counts = self.pairs.T
-        return counts[true_labels != predicted_labels].sum() / max(counts.sum(), 1)
 
-    def describe_error(self) -> str:
-        """Return a note on what the model got wrong."""
-        if self.maps:
-            return f'{self.error_rate:.1%} of the pixels are wrong'
-        return f'wrong, with a score of {self.score:.2f}'
+def image_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Report:
+    """Build the report of a classifier.
 
-    def draw(self, meta: Mapping[str, Any]) -> list[np.ndarray]:
-        """Draw the ground truth on one copy of the image, and the prediction on another."""
-        photo = read_image(self.path, meta.get('value_range'))
-        pictures = []
-        for index in (0, 1):  # the truth, then the prediction
-            canvas = Canvas(photo, meta['classes'], (_PICTURE_SIDE, _PICTURE_SIDE))
-            if self.maps:
-                label_map = cv2.imdecode(self.maps[index], cv2.IMREAD_UNCHANGED)
-                canvas.regions(np.asarray(label_map))
-            else:
-                label = self.pairs[0, index]
-                canvas.caption(meta['classes'][label], label)
-            pictures.append(canvas.bgr())
-        return pictures
-
-
-def _confusion_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any], unit: str) -> Report:
-    """Build the part of the report that both tasks share. ``unit`` is ``'images'`` or ``'pixels'``."""
+    Args:
+        images: The true and the predicted class of each image.
+        meta: The ``classes``. It may also have the images' ``value_range``, their ``data_root``, and ``scored_labels``
+            if only some classes count.
+    """
     names = meta['classes']
-    true_labels, predicted_labels, pair_counts = np.concatenate([image.pairs for image in images]).T
-    confusion = np.zeros((len(names), len(names)), int)
-    np.add.at(confusion, (true_labels, predicted_labels), pair_counts)
-    right = confusion.diagonal()
-    true = confusion.sum(axis=1)
-    predicted = confusion.sum(axis=0)
+    images = [image for image in _with_scored_labels(images, meta) if len(image.pairs)]
+    report = _confusion_report(images, meta, 'classification', 'images')
+    outcomes = report.page.outcomes
+    scores = np.array([image.score for image in images])
+    is_right = outcomes['kind'] == RIGHT
 
-    columns = {unit: true, 'predicted': predicted, 'precision': ratio(right, predicted), 'recall': ratio(right, true)}
-    summary = dict(accuracy=float(right.sum() / max(true.sum(), 1)))
-    if unit == 'pixels':
-        columns['IoU'] = ratio(right, true + predicted - right)
-        summary['mIoU'] = float(np.nanmean(columns['IoU']))
+    # A class's curve follows the images that were given that class, from the highest score down.
+    by_score = np.argsort(-scores, kind='stable')
+    for label, ranks in indices_by_value(outcomes['predicted'][by_score]).items():
+        if report.classes[label]['images']:
+            hits = is_right[by_score[ranks]]
+            precision = interpolated_precision(hits, ~hits, report.classes[label]['images'])
+            report.curves[names[label]] = curve_row(precision)
 
-    with_errors = [image for image in images if image.error_rate > 0]
-    with_errors.sort(key=lambda image: (-image.error_rate, -image.score))
-    worst = with_errors[:WORST_IMAGES]
-    return Report(
-        summary=summary,
-        method=f'Accuracy is the fraction of the labelled {unit} whose predicted class is the true one.',
-        classes=class_rows(names, columns),
-        confusion=confusion.tolist(),
-        errors={f'{unit} of the wrong class': int(true.sum() - right.sum())},
-        counts=class_rows(names, dict(true=true, predicted=predicted)),
-        unit=f'{unit} of a class',
-        worst=[WorstImage(file=image.path, note=image.describe_error()) for image in worst],
-        pictures=[image.draw(meta) for image in worst],
-    )
+    confident = confident_score(scores[is_right])
+    suspects = []
+    for index in by_score[~is_right[by_score]].tolist():
+        file = report.images[index]['file']
+        true, predicted = (names[label] for label in images[index].pairs[0, :2])
+        note = f'The model sees {predicted} with a score of {scores[index]:.2f}, but the image is labelled {true}.'
+        report.worst.append(dict(file=file, note=note))
+        if scores[index] >= confident:
+            suspects.append(dict(file=file, note=note, score=images[index].score))
+    report.suspects = most_likely(suspects)
+    for row, image in zip(report.images, images, strict=True):
+        row['score'] = round(image.score, 4)
+    return report
 
 
 def pixel_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Report:
-    """Build the report of a segmenter. ``meta`` has the ``classes``, and may have the images' ``value_range``."""
-    return _confusion_report(images, meta, 'pixels')
+    """Build the report of a segmenter. It takes the arguments of :func:`image_report`."""
+    images = _with_scored_labels(images, meta)
+    report = _confusion_report(images, meta, 'segmentation', 'pixels')
+    pixels = total_by(report.page.outcomes, 'image', len(images))
+    wrong_shares = np.array([row['mistakes'] for row in report.images]) / np.maximum(pixels, 1)
+    for index in np.argsort(-wrong_shares, kind='stable')[: np.count_nonzero(wrong_shares)]:
+        note = f'{format_share(wrong_shares[index])} of the pixels are wrong'
+        report.worst.append(dict(file=report.images[index]['file'], note=note))
 
-
-def image_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Report:
-    """Build the report of a classifier. ``meta`` has the ``classes``, and may have the images' ``value_range``.
-
-    A class's precision-recall curve has a point for each image that was given that class, from the highest score down.
-    """
-    report = _confusion_report(images, meta, 'images')
-    by_score = sorted(images, key=lambda image: -image.score)
-    true_labels, predicted_labels, _ = np.concatenate([image.pairs for image in by_score]).T
-    for label in np.intersect1d(true_labels, predicted_labels):
-        is_right = true_labels[predicted_labels == label] == label
-        right_so_far = np.cumsum(is_right)
-        recall = right_so_far / np.count_nonzero(true_labels == label)
-        precision = right_so_far / np.arange(1, len(is_right) + 1)
-        report.curves[meta['classes'][label]] = Curve(recall=recall.tolist(), precision=precision.tolist())
+    suspects = []
+    for image, row in zip(images, report.images, strict=True):
+        suspects += _unlabelled_regions(image, row['file'], report.classes)
+    report.suspects = most_likely(suspects)
     return report
+
+
+def _with_scored_labels(images: Sequence[ImageConfusion], meta: Mapping[str, Any]) -> Sequence[ImageConfusion]:
+    if meta.get('scored_labels') is None:
+        return images
+    return [replace(image, pairs=image.pairs[np.isin(image.pairs[:, 0], meta['scored_labels'])]) for image in images]
+
+
+def _outcomes(images: Sequence[ImageConfusion]) -> np.ndarray:
+    true, predicted, counts = np.concatenate([image.pairs for image in images]).T
+    outcomes = np.zeros(len(counts), OUTCOME)
+    outcomes['image'] = np.repeat(np.arange(len(images)), [len(image.pairs) for image in images])
+    outcomes['kind'] = np.where(true == predicted, RIGHT, WRONG_CLASS)
+    outcomes['true'] = true
+    outcomes['predicted'] = predicted
+    outcomes['count'] = counts
+    outcomes['object'] = NONE
+    outcomes['detection'] = NONE
+    return outcomes
+
+
+def _resampled_iou(outcomes: np.ndarray, weights: np.ndarray, class_count: int) -> np.ndarray:
+    """Return the IoU by draw and class."""
+
+    def by_draw_and_class(rows: np.ndarray, column: str) -> np.ndarray:
+        shape = (weights.shape[1], class_count)
+        return weights @ sparse.csr_matrix((rows['count'].astype(float), (rows['image'], rows[column])), shape)
+
+    right = by_draw_and_class(outcomes[outcomes['kind'] == RIGHT], 'true')
+    return ratio(right, by_draw_and_class(outcomes, 'true') + by_draw_and_class(outcomes, 'predicted') - right)
+
+
+def _confusion_report(images: Sequence[ImageConfusion], meta: Mapping[str, Any], task: str, unit: str) -> Report:
+    """Build the part of the report that both tasks share. ``unit`` is ``'images'`` or ``'pixels'``."""
+    names = meta['classes']
+    files = shared_names([image.path for image in images], meta.get('data_root'))
+    outcomes = _outcomes(images)
+    totals = total_by(outcomes, 'image', len(images))
+    mistakes = total_by(outcomes[outcomes['kind'] != RIGHT], 'image', len(images))
+    columns = class_columns(outcomes, len(names), unit)
+
+    weights = image_weights(len(images))
+    figures = {}
+    if unit == 'pixels':
+        scored_labels = meta.get('scored_labels') or list(range(len(names)))
+        iou = _resampled_iou(outcomes, weights, len(names))
+        columns['IoU'] = iou[0]
+        iou = iou[:, scored_labels]
+        figures['mIoU'] = ratio(np.nansum(iou, axis=1), np.isfinite(iou).sum(axis=1))
+    figures['accuracy'] = ratio(weights @ (totals - mistakes), weights @ totals)
+
+    if unit == 'pixels':
+        reading = f'The model gives {format_share(figures["accuracy"][0])} of the labelled pixels the right class.'
+    else:
+        reading = (
+            f'The model gives {len(images) - mistakes.sum():,} of {counted(len(images), "image")} the right class.'
+        )
+    confusions = confusion_entries(outcomes, names)
+    common = next((entry for entry in confusions if entry['kind'] != 'right'), None)
+    if common:
+        amount = counted(common['count'], unit.removesuffix('s'))
+        reading += f' Its most common mistake is to take {common["true"]} for {common["predicted"]}, in {amount}.'
+
+    step = Step.of(None, reading, figures)
+    return Report(
+        task=task,
+        reading=reading,
+        summary=step.summary,
+        intervals=step.intervals,
+        resamples=stored_resamples(figures),
+        method=f'Only the labelled {unit} are counted.',
+        classes=class_rows(names, columns),
+        errors={f'{unit} of the wrong class': int(mistakes.sum())},
+        confusions=confusions,
+        confusion=confusion_matrix(outcomes, len(names), has_boxes=False),
+        curves={},
+        counts=class_rows(names, dict(true=columns[unit], predicted=columns['predicted'])),
+        unit=f'{unit} of a class',
+        images=[dict(file=file, mistakes=count) for file, count in zip(files, mistakes.tolist(), strict=True)],
+        worst=[],
+        suspects=[],
+        page=PageContent(outcomes, [step], 0, lambda index: _picture(images[index], meta, _PICTURE_SIDES[unit])),
+    )
+
+
+def _unlabelled_regions(image: ImageConfusion, file: str, classes: Sequence[Row]) -> list[Row]:
+    """Return the classes that a segmenter sees in a large part of an image whose label does not have them."""
+    true, predicted, counts = image.pairs.T
+    suspects = []
+    for label in np.setdiff1d(predicted, true).tolist():
+        pixels = counts[predicted == label].sum()
+        share = float(pixels / counts.sum())
+        precision_elsewhere = classes[label]['right'] / max(classes[label]['predicted'] - pixels, 1)
+        if share >= _SUSPECT_AREA and precision_elsewhere >= _SUSPECT_PRECISION:
+            name = classes[label]['name']
+            note = f'The model sees {name} in {format_share(share)} of the image, but the label has none.'
+            suspects.append(dict(file=file, note=note, score=share))
+    return suspects
+
+
+def _picture(image: ImageConfusion, meta: Mapping[str, Any], side: int) -> Row:
+    """Return the photo, and for a segmenter the overlays of its wrong pixels, the label and the prediction."""
+    picture = dict(photo=photo_url(image.path, meta.get('value_range'), side))
+    if image.maps:
+        truth, prediction = (np.asarray(cv2.imdecode(png, cv2.IMREAD_UNCHANGED)) for png in image.maps)
+        palette = default_palette(len(meta['classes']))
+        is_wrong = np.isin(truth, image.pairs[:, 0]) & (truth != prediction)
+        picture['wrong'] = overlay_url((~is_wrong).astype(int), [_WRONG_PIXEL_COLOUR])
+        picture['truth'] = overlay_url(truth, palette)
+        picture['prediction'] = overlay_url(prediction, palette)
+    return picture

@@ -1,27 +1,20 @@
-"""COCO's evaluation by pycocotools, for labels and predictions in memory and with any limit on detections."""
+"""COCO's evaluation, for labels and predictions in memory and with any limit on detections."""
 
-import io
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..data.object_masks import RLE, area
-
-if TYPE_CHECKING:
-    from pycocotools.coco import COCO
+from ..data.object_masks import RLE
+from .coco_matching import ANY_SIZE, IOU_THRESHOLDS, RECALL_LEVELS, interpolated_precision, match_by_class
 
 Annotation = dict[str, Any]  # an entry of a COCO file
 
-# The axes of pycocotools' tables.
-_IOU_THRESHOLDS = 10  # 0.5, 0.55, ..., 0.95
+# The axes of the tables.
 IOU_50 = 0
 IOU_75 = 5
-_RECALL_LEVELS = 101  # 0, 0.01, ..., 1
-_SIZE_RANGES = 4
+_SIZE_RANGES = (ANY_SIZE, (0, 32**2), (32**2, 96**2), (96**2, 1e10))
 _ALL_SIZES = 0
 _SIZE_INDEX = {'s': 1, 'm': 2, 'l': 3}
 _LOWER_LIMITS = (1, 10)  # Recall is also measured with at most this many detections.
@@ -65,7 +58,7 @@ class ImageDetections:
 
 @dataclass(frozen=True)
 class CocoTables:
-    """The tables that pycocotools computes. An entry is -1 if no labelled object counts towards it.
+    """The same tables as pycocotools computes. An entry is -1 if no labelled object counts towards it.
 
     Attributes:
         precision: Precision by IoU threshold, recall level, class and object size.
@@ -100,10 +93,6 @@ class CocoTables:
         class_count = self.precision.shape[2]
         return np.array([_mean(self.precision[iou_index, :, label, _ALL_SIZES]) for label in range(class_count)])
 
-    def precision_curve(self, label: int) -> np.ndarray:
-        """Return a class's precision at an IoU of 0.5, for evenly spaced recall levels from 0 to 1."""
-        return self.precision[IOU_50, :, label, _ALL_SIZES]
-
 
 def _mean(entries: np.ndarray) -> float:
     """Return the mean of the table entries that are defined, or NaN if none is."""
@@ -117,58 +106,10 @@ def _to_xywh(box: Sequence[float] | np.ndarray) -> list[float]:
     return [x1, y1, x2 - x1, y2 - y1]
 
 
-def _box_annotation(image_id: int, box: Sequence[float] | np.ndarray, label: int) -> Annotation:
-    """Return the fields that ground truth and detections share."""
-    x, y, width, height = _to_xywh(box)
-    return dict(image_id=image_id, category_id=int(label), bbox=[x, y, width, height], area=width * height, iscrowd=0)
-
-
-def _truth_annotation(image_id: int, instance: Mapping[str, Any]) -> Annotation:
-    """Convert a labelled instance."""
-    annotation = _box_annotation(image_id, instance['bbox'], instance['bbox_label'])
-    annotation['iscrowd'] = instance['ignore_flag']
-    if instance.get('area') is not None:
-        annotation['area'] = instance['area']
-    if instance.get('mask') is not None:
-        annotation['segmentation'] = instance['mask']
-    return annotation
-
-
-def _detection_annotation(image_id: int, image: ImageDetections, index: int, with_mask: bool) -> Annotation:
-    """Convert one detection of an image."""
-    annotation = _box_annotation(image_id, image.boxes[index], image.labels[index])
-    annotation['score'] = float(image.scores[index])
-    if with_mask and image.masks:
-        annotation['segmentation'] = image.masks[index]
-        annotation['area'] = area(image.masks[index])
-    return annotation
-
-
-def _build_coco(
-    images: Sequence[ImageDetections], image_ids: set[int], label: int, annotations: list[Annotation]
-) -> 'COCO':
-    """Build pycocotools' index of one class's annotations. An image's id is its index in ``images``."""
-    from pycocotools.coco import COCO
-
-    image_entries = []
-    for image_id in image_ids:
-        height, width = images[image_id].size
-        image_entries.append(dict(id=image_id, height=height, width=width))
-    # Annotation ids start at 1, because pycocotools uses the id 0 for "no match".
-    numbered = [dict(annotation, id=annotation_id) for annotation_id, annotation in enumerate(annotations, 1)]
-    coco = COCO()
-    coco.dataset = dict(images=image_entries, categories=[dict(id=label)], annotations=numbered)
-    coco.createIndex()
-    return coco
-
-
 def evaluate_coco(
     images: Sequence[ImageDetections], class_count: int, max_dets: int = 100, iou_type: str = 'bbox'
 ) -> CocoTables:
     """Compare detections with the ground truth, as COCO's evaluation does.
-
-    Each class is evaluated by itself, on the images where it occurs. Given all classes at once, pycocotools would
-    keep a record for every pair of an image and a class.
 
     Args:
         images: The ground truth and the detections of each image.
@@ -179,36 +120,21 @@ def evaluate_coco(
     Returns:
         The tables of precision and recall.
     """
-    from pycocotools.cocoeval import COCOeval
-
-    instances_by_class = defaultdict(list)
-    detections_by_class = defaultdict(list)
-    for image_id, image in enumerate(images):
-        for instance in image.truth:
-            instances_by_class[instance['bbox_label']].append((image_id, instance))
-        for index, label in enumerate(image.labels.tolist()):
-            detections_by_class[label].append((image_id, index))
-
     limits = [*_LOWER_LIMITS, max_dets]
-    precision = np.full((_IOU_THRESHOLDS, _RECALL_LEVELS, class_count, _SIZE_RANGES), _NO_LABELS)
-    recall = np.full((_IOU_THRESHOLDS, class_count, _SIZE_RANGES, len(limits)), _NO_LABELS)
-    for label, instances in instances_by_class.items():
-        truth = [_truth_annotation(image_id, instance) for image_id, instance in instances]
-        detections = [
-            _detection_annotation(image_id, images[image_id], index, with_mask=iou_type == 'segm')
-            for image_id, index in detections_by_class[label]
-        ]
-        image_ids = {annotation['image_id'] for annotation in truth + detections}
-        with redirect_stdout(io.StringIO()):  # pycocotools prints its progress.
-            coco_truth = _build_coco(images, image_ids, label, truth)
-            coco_detections = _build_coco(images, image_ids, label, detections)
-            evaluator = COCOeval(coco_truth, coco_detections, iou_type)
-            evaluator.params.maxDets = limits
-            evaluator.evaluate()
-            evaluator.accumulate()
-        # The evaluator's tables have a single class. Precision is kept only for the highest limit.
-        precision[:, :, label] = evaluator.eval['precision'][:, :, 0, :, -1]
-        recall[:, label] = evaluator.eval['recall'][:, 0]
+    precision = np.full((len(IOU_THRESHOLDS), len(RECALL_LEVELS), class_count, len(_SIZE_RANGES)), _NO_LABELS)
+    recall = np.full((len(IOU_THRESHOLDS), class_count, len(_SIZE_RANGES), len(limits)), _NO_LABELS)
+    for matches in match_by_class(images, max_dets, iou_type, _SIZE_RANGES):
+        for size, object_count in enumerate(matches.object_counts.sum(axis=1)):
+            if not object_count:
+                continue
+            is_right = matches.is_right[size]
+            is_wrong = matches.is_wrong[size]
+            for iou in range(len(IOU_THRESHOLDS)):
+                curve = interpolated_precision(is_right[iou], is_wrong[iou], object_count)
+                precision[iou, :, matches.label, size] = curve
+            for limit_index, limit in enumerate(limits):
+                right_counts = is_right[:, matches.ranks < limit].sum(axis=1)
+                recall[:, matches.label, size, limit_index] = right_counts / object_count
     return CocoTables(precision, recall, max_dets)
 
 

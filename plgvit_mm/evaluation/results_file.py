@@ -29,6 +29,21 @@ class TrainingRecord:
 
 
 @dataclass(frozen=True)
+class ScoredData:
+    """The images that were scored.
+
+    Attributes:
+        name: The name of the dataset's folder.
+        split: ``'validation'``, ``'test'`` or ``'whole folder'``.
+        id: A short hash of the images and their labels.
+    """
+
+    name: str
+    split: str
+    id: str
+
+
+@dataclass(frozen=True)
 class ScoreRecord:
     """One line of the file: the scores of one validation or test.
 
@@ -39,7 +54,8 @@ class ScoreRecord:
         images: The number of scored images.
         tta: Whether test-time augmentation was used.
         metrics: The scores, under the evaluator's keys.
-        split: ``'val'`` or ``'test'``, or ``None`` if the line does not say.
+        split: ``'val'`` for a validation during training, ``'test'`` for a test, or ``None`` if the line does not say.
+        data: The images that were scored, or ``None`` if the line does not say.
     """
 
     experiment: str | None
@@ -49,6 +65,21 @@ class ScoreRecord:
     tta: bool
     metrics: dict[str, float]
     split: str | None = None
+    data: ScoredData | None = None
+
+    @property
+    def data_key(self) -> str:
+        """What the records of the same data share. For a line that does not name its data, this is a best guess."""
+        if self.data:
+            return self.data.id
+        return f'{self.split or "val"} {self.images}'
+
+    def describe_data(self) -> str:
+        """Return a phrase such as ``'plates, validation, 42 images (3fa2c81b07)'``."""
+        if self.data:
+            return f'{self.data.name}, {self.data.split}, {self.images:,} images ({self.data.id})'
+        purpose = 'a test' if self.split == 'test' else 'validation'
+        return f'unrecorded data, {purpose}, {self.images:,} images'
 
 
 def read_json_lines(path: Path) -> list[dict[str, Any]]:
@@ -73,6 +104,9 @@ def _parse_record(row: dict[str, Any]) -> ScoreRecord:
     if row['run'] is not None:
         saved = row['run']
         run = TrainingRecord(saved['recipe'], saved['start_weights'], saved['images'], saved['steps'])
+    data = None
+    if row.get('data') is not None:
+        data = ScoredData(row['data']['name'], row['data']['split'], row['data']['id'])
     return ScoreRecord(
         experiment=row['experiment'],
         run=run,
@@ -81,6 +115,7 @@ def _parse_record(row: dict[str, Any]) -> ScoreRecord:
         tta=row['tta'],
         metrics=row['metrics'],
         split=row.get('split'),
+        data=data,
     )
 
 

@@ -12,6 +12,7 @@ from ..tasks import task_for
 from .backends import open_exported
 from .backends.base import Backend
 from .model import Model
+from .predicting import predict_with_every_class
 
 
 def predict_from_files(
@@ -24,7 +25,7 @@ def predict_from_files(
     model = Model(backend)
     threshold = backend.scoring_threshold()
     for sample in samples:
-        result = model.predict(sample.img_path, threshold=threshold, tile=tile, tta=tta)
+        [result] = predict_with_every_class(backend, [model.read(sample.img_path)], threshold, tile, tta)
         backend.kind.set_prediction(sample, result)
     return samples
 
@@ -43,6 +44,8 @@ class ExportedModel(BaseModel):
         super().__init__()
         self.backend = open_exported(file, device)
         self.score_thr = self.backend.meta.get('score_thr')
+        self.trained_on = self.backend.meta.get('trained_on', ())
+        self.validated_on = self.backend.meta.get('validated_on', ())
 
     def forward(self, inputs: object, data_samples: object = None, mode: str = 'predict') -> None:
         raise NotImplementedError('An exported model can only be tested.')

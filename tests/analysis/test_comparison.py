@@ -13,13 +13,15 @@ from plgvit_mm.analysis.comparison import identity
 from plgvit_mm.analysis.comparison.output import format_comparison, write_csv
 from plgvit_mm.analysis.comparison.results import BackboneResult, Comparison
 from plgvit_mm.analysis.comparison.schedule import set_steps
-from plgvit_mm.analysis.training_log import read_logged_values
 from plgvit_mm.api.comparing import compare
 from plgvit_mm.config.loading import load_config
 from plgvit_mm.engine.stopping import SaveOnTermHook
+from plgvit_mm.evaluation.class_report import image_report
 from plgvit_mm.evaluation.results_file import read_results
+from plgvit_mm.evaluation.training_log import read_logged_values
 
 from .. import folders
+from ..evaluation.made_up import classified
 from ..helpers import log_of, plgvit, refusal
 
 NO_WORKERS = {f'{split}_dataloader.num_workers': 0 for split in ('train', 'val', 'test')}
@@ -53,7 +55,20 @@ def test_one_seed_gives_no_verdict():
 def test_one_image_is_never_a_difference_even_if_the_seeds_agree():
     comparison = comparison_of([100, 100], [96.6666, 96.6666], images=30)
     assert verdicts(comparison) == ['highest', 'too close']
-    assert 'Only 30 images were scored' in format_comparison(comparison)
+
+
+def test_a_gap_that_other_images_could_close_is_too_close_even_if_the_seeds_agree():
+    def result(name, wrong):
+        images = [classified(f'{index}.png', 0, int(index in wrong)) for index in range(40)]
+        resamples = [100 * value for value in image_report(images, dict(classes='ab')).resamples['accuracy']]
+        return BackboneResult(name, None, [resamples[0]] * 2, [], [], 60.0, 5.0, 2_000_000, resamples)
+
+    results = [result('best', range(6)), result('near', range(6, 15)), result('far', range(20))]
+    comparison = Comparison(results, 'accuracy', 600, 'test', 40, False, 'a CPU', Path())
+    assert verdicts(comparison) == ['highest', 'too close', 'lower']
+    low, high = comparison.gap_interval(results[1])
+    assert low < -7.5 < 0 < high
+    assert f'{low:+.1f} to {high:+.1f}' in format_comparison(comparison)
 
 
 def test_the_csv_file_holds_no_formula():
@@ -165,6 +180,7 @@ def test_an_interrupted_comparison_goes_on_and_finished_runs_are_kept(capsys, mo
     assert 'Resuming at step 3' in log_of(run)
     assert read_results(run)[-1].step == 5
     assert result.scores == [max(record.metrics['accuracy/top1'] for record in read_results(run))]
+    assert result.interval[0] <= result.score <= result.interval[1]
     assert result.start_weights == read_results(run)[-1].run.start_weights
     assert 'both chose each checkpoint and scored it' in capsys.readouterr().out
     assert Path('work_dirs/my_compare/comparison.png').read_bytes().startswith(b'\x89PNG')

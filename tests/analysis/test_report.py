@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from plgvit_mm.analysis.curves import score_curve
 from plgvit_mm.config.loading import load_config
 from plgvit_mm.config.recipe import experiment_of, recipe_of
+from plgvit_mm.evaluation.training_curves import score_curve
 
 from ..helpers import plgvit, refusal
 
@@ -80,4 +80,41 @@ def test_a_test_score_does_not_replace_a_point_of_the_validation_curve():
         dict(shared, step=2, metrics={'coco/bbox_mAP': 0.75}, split='test'),
     ]
     Path('results.jsonl').write_text(''.join(json.dumps(line) + '\n' for line in lines))
-    assert score_curve(Path()) == ('box AP', {1: 25, 2: 50})
+    assert score_curve(Path())[:2] == ('box AP', {1: 25, 2: 50})
+
+
+def write_run(name, *scores):
+    """Each score is the kind of the line, the name of the data and the AP."""
+    lines = []
+    for split, data, ap in scores:
+        line = dict(experiment=None, run=None, step=2, images=5, tta=False, metrics={'coco/bbox_mAP': ap}, split=split)
+        lines.append(dict(line, data=dict(name=data, split='validation', id=f'id-of-{data}')))
+    Path(name).mkdir()
+    Path(name, 'results.jsonl').write_text(''.join(json.dumps(line) + '\n' for line in lines))
+
+
+def test_only_scores_on_the_same_data_share_a_table():
+    write_run('weak', ('val', 'plates', 0.2), ('test', 'easy', 0.9))
+    write_run('strong', ('val', 'plates', 0.4))
+    assert plgvit('report', 'weak', 'strong') == 0
+    _, plates, easy = Path('report/tables.md').read_text().split('## Not in the paper: ')
+    assert plates.startswith('plates, validation, 5 images')
+    assert '(weak) | this run | 20.0 |' in plates
+    assert '(strong) | this run | 40.0 |' in plates
+    assert '(weak) | this run | 90.0 |' in easy
+    assert 'strong' not in easy
+
+
+def test_tests_alone_give_no_validation_curve():
+    write_run('run', ('test', 'easy', 0.9))
+    assert score_curve(Path('run')) is None
+
+
+def test_earlier_tables_are_kept(capsys):
+    write_run('run', ('val', 'plates', 0.2))
+    Path('report').mkdir()
+    Path('report/tables.md').write_text('mine')
+    assert '--force' in refusal(capsys, 'report', 'run', '--out-dir', 'report')
+    assert plgvit('report', 'run') == 0
+    assert Path('report/tables.md').read_text() == 'mine'
+    assert '20.0' in Path('report_2/tables.md').read_text()

@@ -28,7 +28,7 @@ def test_the_dumped_config_and_the_checkpoint_are_enough_to_test(trained):
     assert plgvit('test', trained / 'demo_shapes.py', trained / 'epoch_1.pth', *flags) == 0
     assert metrics_of('out').items() <= scalars_of(trained)[-1].items()
     assert len(metrics_of('out')) == 12
-    assert len(pickle.loads(Path('found.pkl').read_bytes())) == len(list(Path('pictures').iterdir())) == 5
+    assert len(pickle.loads(Path('found.pkl').read_bytes())) == len(list(Path('pictures').glob('[!.]*'))) == 5
 
 
 def test_pretrained_weights_reach_the_backbone_alone(shapes, trained):

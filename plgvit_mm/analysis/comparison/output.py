@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import textwrap
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from .results import Comparison
 
 CSV_NAME = 'comparison.csv'
 PLOT_NAME = 'comparison.png'
-_FEW_IMAGES = 200
 _SPLIT_NAMES = {'test': 'test', 'val': 'validation'}
 
 
@@ -31,10 +31,10 @@ def _warnings(comparison: Comparison) -> list[str]:
             f'Differences of up to {comparison.margin:.1f} points are too small to trust, given the spread of the '
             'seeds and the number of scored images.'
         )
-    if comparison.images < _FEW_IMAGES:
+    if len(comparison.results) > 1 and comparison.best.resamples:
         sentences.append(
-            f'Only {comparison.images} images were scored. Other images could give another order, '
-            'and more seeds do not help with that.'
+            f'The intervals show how far other draws of the {comparison.images:,} images could move a figure. A gap '
+            'whose interval includes 0 is within noise. More labelled images narrow them, and more seeds do not.'
         )
     if comparison.chosen_on_scored_images:
         sentences.append(
@@ -44,20 +44,35 @@ def _warnings(comparison: Comparison) -> list[str]:
     return sentences
 
 
+def _format_interval(ends: list[float], style: str) -> str:
+    low, high = ends
+    return '' if math.isnan(low) else f'{low:{style}} to {high:{style}}'
+
+
+def _interval_cells(name: str, ends: list[float]) -> dict[str, str]:
+    low, high = ('' if math.isnan(end) else f'{end:.2f}' for end in ends)
+    return {f'{name}_low': low, f'{name}_high': high}
+
+
 def format_comparison(comparison: Comparison) -> str:
     """Return the table for the terminal, with each backbone's starting weights and the warnings below it."""
-    headers = ['Backbone', comparison.metric, 'Each seed', 'Gap', 'Verdict', 'Training', 'Latency', 'Parameters']
+    headers = ['Backbone', comparison.metric, '95% interval', 'Each seed', 'Gap', 'Its interval', 'Verdict']
+    headers += ['Training', 'Latency', 'Parameters']
     rows = []
     for result in comparison.results:
         gap = ''
+        gap_interval = ''
         if result is not comparison.best:
             gap = f'{result.score - comparison.best.score:+.1f}'
+            gap_interval = _format_interval(comparison.gap_interval(result), '+.1f')
         rows.append(
             [
                 result.name,
                 f'{result.score:.1f}',
+                _format_interval(result.interval, '.1f'),
                 ', '.join(f'{score:.1f}' for score in result.scores),
                 gap,
+                gap_interval,
                 comparison.verdict(result),
                 f'{result.training_seconds:,.0f} s',
                 f'{result.latency_ms:,.1f} ms',
@@ -103,6 +118,8 @@ def write_csv(comparison: Comparison, path: Path) -> None:
         }
         for seed, score in enumerate(result.scores):
             row[f'seed_{seed}'] = f'{score:.2f}'
+        row.update(_interval_cells('score', result.interval))
+        row.update(_interval_cells('gap', comparison.gap_interval(result)))
         rows.append(row)
 
     text = io.StringIO()
@@ -113,7 +130,10 @@ def write_csv(comparison: Comparison, path: Path) -> None:
 
 
 def plot_comparison(comparison: Comparison, path: Path) -> None:
-    """Plot the score against training time, latency and size. Large dots are means, and small dots are seeds."""
+    """Plot the score against training time, latency and size. Large dots are means, and small dots are seeds.
+
+    A pale bar is the interval over the images.
+    """
     results = comparison.results
     costs = {
         'Training time, s': [result.training_seconds for result in results],
@@ -126,11 +146,12 @@ def plot_comparison(comparison: Comparison, path: Path) -> None:
         for index, (result, cost) in enumerate(zip(results, values, strict=True)):
             colour = f'C{index}'
             axes.plot([cost] * comparison.seeds, result.scores, '.-', color=colour, linewidth=1)
+            axes.vlines(cost, *result.interval, color=colour, linewidth=7, alpha=0.2)
             axes.plot(cost, result.score, 'o', color=colour, markersize=9, label=plain_label(result.name))
         if comparison.margin is not None:
             top = comparison.best.score
             bottom = max(0, top - comparison.margin)
-            axes.axhspan(bottom, top, color='grey', alpha=0.15, label='Too close to the highest score')
+            axes.axhspan(bottom, top, color='grey', alpha=0.15, label="Within the seeds' noise of the highest")
         axes.set_xlabel(title)
         axes.set_xlim(0, 1.1 * max(values))
         axes.grid(alpha=0.3)

@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from scipy import stats
 
-CONFIDENCE = 0.95
+from ...evaluation.bootstrap import CONFIDENCE, interval, is_beyond_noise
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class BackboneResult:
         training_seconds: The time of one seed's training steps, without validation.
         latency_ms: The time to predict one decoded image.
         parameters: The number of parameters in the whole model.
+        resamples: The mean score on the images as they are, and then on each random draw of them. It is empty for a
+            score that the test's report does not have.
     """
 
     name: str
@@ -33,11 +36,17 @@ class BackboneResult:
     training_seconds: float
     latency_ms: float
     parameters: int
+    resamples: list[float] = field(default_factory=list, repr=False)
 
     @property
     def score(self) -> float:
         """The mean score over the seeds, in percent."""
         return statistics.mean(self.scores)
+
+    @property
+    def interval(self) -> list[float]:
+        """The two ends of the score's 95% bootstrap interval over the images. They are NaN if there is none."""
+        return interval(self.resamples)
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,10 @@ class Comparison:
         one_image = 100 / self.images
         return max(t_value * standard_error, one_image)
 
+    def gap_interval(self, result: BackboneResult) -> list[float]:
+        """Return the 95% bootstrap interval of a backbone's score minus the best one, over the images."""
+        return interval(np.subtract(result.resamples, self.best.resamples))
+
     def verdict(self, result: BackboneResult) -> str:
         """Say how a backbone stands to the best: ``'highest'``, ``'lower'``, ``'too close'`` or ``'unknown'``."""
         if result is self.best:
@@ -98,6 +111,8 @@ class Comparison:
         margin = self.margin
         if margin is None:
             return 'unknown'
+        if result.resamples and not is_beyond_noise(np.subtract(result.resamples, self.best.resamples), self.images):
+            return 'too close'
         gap = self.best.score - result.score
         # Evaluators round their scores, so a gap of exactly one image can come out a little larger than it is.
         if gap > margin and not math.isclose(gap, margin, rel_tol=1e-3):

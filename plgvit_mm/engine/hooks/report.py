@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,20 @@ from ...checkpoints.download import is_remote
 from ...config.loading import evaluators_of, value_range_of
 from ...config.wrappers import unwrap_datasets
 from ...errors import UserError
+from ...evaluation.against import compare_reports
 from ...evaluation.coco import coco_results
-from ...evaluation.page import write_report
-from ...files import write_text
+from ...evaluation.instances import enough_detections
+from ...evaluation.measures import counted
+from ...evaluation.page import FIGURES, PAGE, write_figures, write_report
+from ...evaluation.report import Report
+from ...evaluation.report_text import format_report
+from ...files import read_json, write_text
 from ...log import log_to_console
+from ...outputs import OutputFolder
 from ...tasks import task_for
+from ..report_context import ReportSettings, add_context
+from ..scored_data import data_root_of
+from .counting import choose_threshold, counting_rule_of
 
 if TYPE_CHECKING:
     from ..runner import PLGViTRunner
@@ -43,6 +53,7 @@ class ReportHook(Hook):
         self.dataset: BaseDataset = None
         self.index_by_path: dict[str, int] = {}
         self.summaries: dict[str, ImageSummary] = {}  # by the path of the image
+        self.message = ''
 
     def before_val_epoch(self, runner: 'PLGViTRunner') -> None:
         if self.task.thresholded:
@@ -56,7 +67,7 @@ class ReportHook(Hook):
     def after_val_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
         summaries = self._gather()
         if summaries:
-            runner.score_thr = self.task.threshold(summaries)
+            choose_threshold(runner, summaries, metrics)
 
     def before_test_epoch(self, runner: 'PLGViTRunner') -> None:
         self._start_collecting(runner.test_dataloader.dataset)
@@ -64,7 +75,7 @@ class ReportHook(Hook):
     def after_test_iter(
         self, runner: 'PLGViTRunner', batch_idx: int, data_batch: object, outputs: Sequence[BaseDataElement]
     ) -> None:
-        self._collect(outputs, with_masks=bool(self.coco_results_path))
+        self._collect(outputs, with_masks=bool(self.coco_results_path) or _scores_masks(runner.cfg))
 
     def after_test_epoch(self, runner: 'PLGViTRunner', metrics: dict[str, float] | None = None) -> None:
         summaries = self._gather()
@@ -75,7 +86,7 @@ class ReportHook(Hook):
         if self.coco_results_path:
             self._write_coco_results(self.coco_results_path, summaries)
         if not is_remote(summaries[0].path):  # the report shows some of the images, so it must open them
-            self._write_report(runner, summaries)
+            self._write_report(runner, summaries, metrics or {})
 
     def _start_collecting(self, dataset: BaseDataset) -> None:
         self.summaries = {}
@@ -118,26 +129,56 @@ class ReportHook(Hook):
         write_text(path, json.dumps(coco_results(summaries, category_ids)))
         log_to_console(f"COCO's results file: {path}")
 
-    def _write_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary]) -> None:
-        cfg = runner.cfg
-        meta = dict(
-            classes=list(self.dataset.metainfo['classes']),
-            score_thr=runner.score_thr,
-            max_dets=_max_detections(cfg),
-            value_range=value_range_of(cfg),
-        )
-        model_file = cfg.get('load_from') or cfg.model.get('file', 'A model')  # an exported model has a `file`
-        title = f'{Path(model_file).name} on {len(summaries):,} images'
-        path = write_report(self.task.report(summaries, meta), title, Path(runner.work_dir))
-        log_to_console(f'Report: {path}')
+    def _build_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary], settings: ReportSettings) -> Report:
+        classes = list(self.dataset.metainfo['classes'])
+        meta = dict(classes=classes, value_range=value_range_of(runner.cfg), data_root=data_root_of(self.dataset))
+        if settings.only_classes:
+            meta['scored_labels'] = [classes.index(name) for name in settings.only_classes]
+        if self.task.thresholded:
+            meta['score_thr'] = runner.score_thr
+            meta['max_dets'] = _max_detections(runner.cfg, summaries)
+            meta['counting_rule'] = counting_rule_of(runner)
+        report = self.task.report(summaries, meta)
+        add_context(report, runner)
+        return report
+
+    def _write_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary], metrics: dict[str, float]) -> None:
+        settings = ReportSettings.of(runner.cfg)
+        report = self._build_report(runner, summaries, settings)
+        report.metrics = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+        if settings.against:
+            old = read_json(settings.against)
+            report.against = compare_reports(report, old)
+            report.notes += [f'For the old model: {note}' for note in old['notes'] if note not in report.notes]
+
+        folder = Path(runner.work_dir)
+        if not settings.in_work_dir:
+            folder = OutputFolder(None, folder / 'report', [PAGE, FIGURES]).create()
+        if settings.figures_only:
+            write_figures(report, folder)
+            return
+        title = f'{report.about["model"]} on {counted(len(report.images), "image")} of {report.about["dataset"]}'
+        page = write_report(report, title, folder)
+        self.message = f'{title}\n\n{format_report(report)}\n\nReport: {page}'
+
+    def after_test(self, runner: 'PLGViTRunner') -> None:
+        if self.message:  # It comes after the evaluator's line, as the last thing that the user reads.
+            log_to_console(self.message)
 
 
-def _max_detections(cfg: Config) -> int:
+def _scores_masks(cfg: Config) -> bool:
+    """Return whether a metric of the test compares the masks of objects."""
+    return any('segm' in (metric.get('metric') or ()) for metric in evaluators_of(cfg, 'test'))
+
+
+def _max_detections(cfg: Config, summaries: list[ImageSummary]) -> int:
     """Return the largest number of detections per image that a metric of the test counts."""
     limits = []
     for metric in evaluators_of(cfg, 'test'):
         if metric.get('limits'):
             limits += metric['limits']
+        elif metric.get('type') == 'InstanceMetric':
+            limits.append(enough_detections(summaries, metric.get('max_dets', _DEFAULT_MAX_DETECTIONS)))
         else:
             limits.append(metric.get('max_dets', _DEFAULT_MAX_DETECTIONS))
     return max(limits, default=_DEFAULT_MAX_DETECTIONS)

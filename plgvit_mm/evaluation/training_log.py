@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..evaluation.results_file import read_json_lines
+from .results_file import read_json_lines
 
 
 def read_logged_values(work_dir: Path, key: str) -> dict[int, float]:
