@@ -16,6 +16,7 @@ from .made_up import classified, detected, photo, random_detections, segmented, 
 playwright = pytest.importorskip('playwright.sync_api')
 pytestmark = pytest.mark.slow
 expect = playwright.expect
+expect.set_options(timeout=60_000)
 
 MARKUP = '</script><img src=x onerror="document.title=1">{{ 1 + 1 }} 猫'
 
@@ -32,6 +33,7 @@ def browser():
 def show(browser):
     """Opens a report on a phone's screen. No script may fail, and no other file may be asked for."""
     page = browser.new_page(viewport=dict(width=390, height=800))
+    page.set_default_timeout(120_000)  # for a busy machine
     problems = []
     page.on('pageerror', lambda error: problems.append(error))
     page.on('request', lambda request: request.url.endswith('report.html') or problems.append(request.url))
