@@ -1,19 +1,18 @@
 """Drawing labels and predictions on BGR images.
 
-It uses Pillow, which is fast enough for video and can draw any class name.
+It uses Pillow, which is fast enough for video. A class name that no installed font can draw is shown by its number.
 """
 
 import colorsys
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
+
+from .fonts import can_draw, font_for
 
 Colour = tuple[int, ...]  # red, green and blue
 
@@ -25,6 +24,7 @@ _GOLDEN_RATIO = 0.618034
 _MAX_NAMED_BOXES = 30  # With more boxes, the lines are thin and only the legend names the classes.
 _MAX_LEGEND_LINES = 12
 _MAX_TEXT_CHARACTERS = 80
+_ASCENT = 0.93  # as a fraction of the font's size. Chinese fonts state more, which would push their text too low.
 _TEXT_PADDING = 4  # pixels, on both sides together
 
 
@@ -38,14 +38,6 @@ def default_palette(count: int) -> list[list[int]]:
         rgb = colorsys.hsv_to_rgb(hue, saturation, brightness)
         palette.append([round(255 * channel) for channel in rgb])
     return palette
-
-
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Load the font that comes with Matplotlib. Importing Matplotlib would take longer than a prediction."""
-    matplotlib = find_spec('matplotlib')
-    assert matplotlib and matplotlib.origin
-    return ImageFont.truetype(Path(matplotlib.origin).parent / 'mpl-data/fonts/ttf/DejaVuSans.ttf', size)
 
 
 class Canvas:
@@ -71,7 +63,7 @@ class Canvas:
         self.image = Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).resize(self.size)
         self.classes = classes
         self.colours = [tuple(colour) for colour in default_palette(len(classes))]
-        self.font = _font(max(11, max(self.size) // 55))
+        self.font_size = max(11, max(self.size) // 55)
         self._next_caption_top = 0.0
 
     def bgr(self) -> np.ndarray:
@@ -81,11 +73,14 @@ class Canvas:
     def caption(self, text: str, label: int | None = None) -> None:
         """Add a line of text at the top left, below the earlier ones, on the colour of the class ``label`` or black."""
         colour = _BLACK if label is None else self.colours[label]
+        if label is not None:
+            text = text.replace(self.classes[label], self._drawable_name(label), 1)
         self._next_caption_top = self._draw_text(text, 0, self._next_caption_top, colour)
 
     def legend(self, labels: Iterable[int]) -> None:
-        """Add a caption for each of the most common classes in ``labels``, with its count."""
+        """Add a caption with the number of ``labels``, and one with the count of each of the most common classes."""
         counts = Counter(int(label) for label in labels)
+        self.caption(f'Total: {counts.total():,}')
         for label, count in counts.most_common(_MAX_LEGEND_LINES):
             self.caption(f'{self.classes[label]}: {count:,}', label)
 
@@ -132,13 +127,13 @@ class Canvas:
 
         for index in reversed(range(len(boxes))):
             x1, y1, x2, y2 = scaled_boxes[index]
-            if min(x2 - x1, y2 - y1) >= 3 * self.font.size:  # The text would hide a smaller object.
-                text = self.classes[labels[index]]
+            if min(x2 - x1, y2 - y1) >= 3 * self.font_size:  # The text would hide a smaller object.
+                text = self._drawable_name(labels[index])
                 if scores is not None:
                     text = f'{text} {scores[index]:.2f}'
                 if ignored:
                     text = f'ignored: {text}'
-                self._draw_text(text, x1, y1 - self.font.size - _TEXT_PADDING, colours[index])
+                self._draw_text(text, x1, y1 - self.font_size - _TEXT_PADDING, colours[index])
 
     def regions(self, labels: np.ndarray) -> None:
         """Tint each pixel of a label map with its class's colour, and add a legend of the largest classes.
@@ -158,17 +153,23 @@ class Canvas:
             if pixel_counts[label]:
                 self.caption(self.classes[label], label)
 
+    def _drawable_name(self, label: int) -> str:
+        name = self.classes[label]
+        return name if can_draw(name) else f'class {label}'
+
     def _draw_text(self, text: str, left: float, top: float, background: Colour) -> float:
         """Write one line on a coloured rectangle, moved into the picture if necessary. Return its bottom edge."""
         text = ' '.join(text.split())[:_MAX_TEXT_CHARACTERS]
         draw = ImageDraw.Draw(self.image)
-        width = draw.textlength(text, self.font) + _TEXT_PADDING
-        height = self.font.size + _TEXT_PADDING
+        font = font_for(text, self.font_size)
+        width = draw.textlength(text, font) + _TEXT_PADDING
+        height = self.font_size + _TEXT_PADDING
         left = max(0, min(left, self.size[0] - width))
         top = max(0, top)
         draw.rectangle((left, top, left + width, top + height), background)
         is_dark = np.dot(background, _LUMA_WEIGHTS) < 128
-        draw.text((left + 2, top + 1), text, 'white' if is_dark else 'black', self.font)
+        baseline = top + 1 + round(_ASCENT * self.font_size)
+        draw.text((left + 2, baseline), text, 'white' if is_dark else 'black', font, anchor='ls')
         return top + height
 
 

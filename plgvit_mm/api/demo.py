@@ -1,11 +1,11 @@
 """Trains and scores a small model on synthetic shapes, to show that the install works."""
 
-from pathlib import Path
 from typing import Annotated
 
 from .. import zoo
+from ..outputs import OutputFolder
 from .options import File, Option, validated
-from .values import FOLDER
+from .values import BOOLEAN, FOLDER
 
 _TRAIN_IMAGES = 400
 _VAL_IMAGES = 40
@@ -13,14 +13,19 @@ _VAL_IMAGES = 40
 
 @validated
 def demo(
-    work_dir: Annotated[File, Option(FOLDER, 'the folder for the data, the model and the pictures')] = 'work_dirs/demo',
+    work_dir: Annotated[
+        File | None,
+        Option(FOLDER, 'the folder for the data, the model and the pictures (default: a new work_dirs/demo)'),
+    ] = None,
+    *,
+    force: Annotated[bool, Option(BOOLEAN, 'replace an earlier demo in the folder')] = False,
 ) -> None:
     """Draw a synthetic dataset, train a small Mask R-CNN on it, and print its scores. Nothing is downloaded."""
     from ..config.loading import load_config
     from ..data.synthetic import draw_dataset
     from ..engine import running, testing
 
-    work_dir = Path(work_dir)
+    work_dir = OutputFolder(work_dir, 'work_dirs/demo', ['data/', 'predictions/'], force).create()
     data_root = work_dir / 'data'
     print(f'Drawing synthetic shapes into {data_root}.', flush=True)
     draw_dataset(data_root, 'train', _TRAIN_IMAGES, seed=0)

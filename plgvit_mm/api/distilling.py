@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from .. import zoo
 from ..errors import UserError
+from ..outputs import check_not_inputs
 from .common_options import Amp, ConfigOptions, Launcher, Restart, Resume, TimeBudget, Verbose
 from .options import File, Option, validated
 from .training import resume_source
@@ -85,7 +86,7 @@ def distill(
     if in_memory and (cache or views):
         raise UserError('--in-memory makes new views for each step, so it takes neither --cache nor --views.')
     overrides = _backbone_overrides(arch, backbone_of)
-    _check_paths(images, out, force)
+    _check_paths(images, out, force, inputs=[path for path in (backbone_of, only) if path], teacher=teacher)
 
     work_dir = Path(work_dir or Path('work_dirs', f'distill_{out.stem}'))
     teacher_name = os.fspath(teacher) if teacher else None
@@ -123,11 +124,14 @@ def distill(
     return out
 
 
-def _check_paths(images: Path, out: Path, force: bool) -> None:
+def _check_paths(images: Path, out: Path, force: bool, inputs: list[File], teacher: File | None) -> None:
     from ..distill.output import check_writable
 
     if not images.is_dir():
         raise UserError(f'{images}: no such folder.')
+    if teacher:
+        inputs = [*inputs, *Path(teacher).glob('*')]
+    check_not_inputs([out], inputs)
     if out.exists() and not force:
         raise UserError(f'{out}: the file exists. Give another --out, or replace it with --force.')
     check_writable(out)

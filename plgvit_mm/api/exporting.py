@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from ..errors import UserError, needs_extra
+from ..outputs import output_file
 from ..shipped import PREFIX, find_weights
 from .common_options import Checkpoint, CheckpointConfig, ConfigOptions, DataRoot
 from .loading import config_and_checkpoint
@@ -43,8 +44,9 @@ def export(
     config: CheckpointConfig = None,
     *,
     out: Annotated[
-        File | None, Option(FILE, 'the .onnx or .safetensors file to write (default: beside the checkpoint)')
+        File | None, Option(FILE, 'the .onnx or .safetensors file to write (default: a new file beside the checkpoint)')
     ] = None,
+    force: Annotated[bool, Option(BOOLEAN, 'replace the file if it exists')] = False,
     format: Annotated[
         str | None, Option(Choice(FORMATS), "the file's format (default: that of the file's name, or else onnx)")
     ] = None,
@@ -73,14 +75,17 @@ def export(
         The path of the file, and the results of the checks.
     """
     is_reduced = precision != 'fp32'
-    target = Path(out or _default_target(os.fspath(checkpoint), format or 'onnx', backbone, precision))
-    _check_target(target, format, os.fspath(checkpoint))
+    default_target = _default_target(os.fspath(checkpoint), format or 'onnx', backbone, precision)
+    _check_suffix(Path(out or default_target), format)
+    inputs = [path for path in (find_weights(os.fspath(checkpoint)), config, image) if path]
+    target = output_file(out, default_target, force, inputs)
     if target.suffix == '.safetensors' and (shape or image or batch or is_reduced):
         raise UserError('--shape, --image, --batch and --precision are for ONNX.')
     if backbone and is_reduced:
         raise UserError('--precision needs a whole model, so that the loss in score can be measured.')
 
     from ..checkpoints.files import write_safetensors
+    from ..checkpoints.metadata import read_metadata
     from ..data.images import read_image
     from ..inference.predictor import Predictor
 
@@ -90,12 +95,16 @@ def export(
         write_safetensors(backend.model.backbone.state_dict(), target)
         return Exported(target, [])
 
+    metadata = read_metadata(saved)
+    backend.meta.update(trained_on=metadata.trained_on, validated_on=metadata.validated_on)
     photo = read_image(Path(image), backend.meta['value_range']) if image else None
     fixed_shape = (shape[0], shape[1]) if shape else None
     with needs_extra('export'):
         from ..exporting.onnx_file import OnnxOptions, export_onnx
         from ..exporting.precision import export_reduced
-    onnx_options = OnnxOptions(backbone, fixed_shape, check_image=photo, batched=batch, tracer=tracer)
+    onnx_options = OnnxOptions(
+        backbone, fixed_shape, check_image=photo, batched=batch, tracer=tracer, folder=target.parent
+    )
     if is_reduced:
         return Exported(target, export_reduced(backend, target, precision, onnx_options))
     return Exported(target, export_onnx(backend, target, onnx_options))
@@ -113,10 +122,8 @@ def _default_target(checkpoint: str, file_format: str, backbone: bool, precision
     return folder / f'{name}.{file_format}'
 
 
-def _check_target(target: Path, file_format: str | None, checkpoint: str) -> None:
+def _check_suffix(target: Path, file_format: str | None) -> None:
     formats = [file_format] if file_format else FORMATS
     suffixes = [f'.{name}' for name in formats]
     if target.suffix not in suffixes:
         raise UserError(f'--out {target}: the name must end in {" or ".join(suffixes)}.')
-    if target.resolve() == find_weights(checkpoint).resolve():
-        raise UserError(f'--out {target}: that is the checkpoint itself.')

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from ..outputs import output_file
 from .common_options import ConfigFile, ConfigOptions
 from .options import File, Option, validated
-from .values import FILE, IMAGE_SHAPE
+from .values import BOOLEAN, FILE, IMAGE_SHAPE
 
 if TYPE_CHECKING:
     from torch import nn
@@ -24,6 +25,7 @@ def flops(
     plot: Annotated[
         File | None, Option(FILE, "also plot the backbone's cost against the input size (the paper's Figure 5)")
     ] = None,
+    force: Annotated[bool, Option(BOOLEAN, 'replace the plot if it exists')] = False,
 ) -> None:
     """Print the cost of each part of a model. For an unchanged config of the paper, the paper's figures follow."""
     from ..analysis.complexity import ROIS, count
@@ -35,6 +37,8 @@ def flops(
     from ..tables import format_table
     from ..tasks import task_for
 
+    if plot:
+        plot = output_file(plot, plot, force, inputs=[config])
     cfg = load_config(os.fspath(config), options)
     name = Path(cfg.filename).stem
     paper_shape = task_for(cfg).paper_shape

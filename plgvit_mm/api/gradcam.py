@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 from ..errors import UserError, abridged
+from ..outputs import OutputFolder
 from .common_options import Checkpoint, CheckpointConfig, ConfigOptions, Device
 from .options import File, Option, validated
-from .values import FILE, FOLDER, Integer, ListOf, Text
+from .values import BOOLEAN, FILE, FOLDER, Integer, ListOf, Text
 
 
 @validated
@@ -17,7 +18,10 @@ def gradcam(
     inputs: Annotated[Sequence[File], Option(ListOf(FILE, 'a list of files'), 'one or more image files')],
     config: CheckpointConfig = None,
     *,
-    out_dir: Annotated[File, Option(FOLDER, 'the folder for the heat maps')] = 'gradcam',
+    out_dir: Annotated[
+        File | None, Option(FOLDER, 'the folder for the heat maps (default: gradcam, then gradcam_2, and so on)')
+    ] = None,
+    force: Annotated[bool, Option(BOOLEAN, 'replace heat maps that exist')] = False,
     target: Annotated[
         str | None,
         Option(Text(), 'the class to explain, by name or index (default: the predicted class)', flag='--class'),
@@ -37,14 +41,17 @@ def gradcam(
     paths = [Path(path) for path in inputs]
     if len({path.name for path in paths}) < len(paths):
         raise UserError('Two of the images have the same name, so one heat map would replace the other.')
+    names = [f'{path.name}.gradcam.png' for path in paths]
+    output_folder = OutputFolder(out_dir, 'gradcam', names, force, inputs=paths)
     cfg, saved = config_and_checkpoint(checkpoint, config, options)
     predictor = Predictor(cfg, os.fspath(checkpoint), device, saved)
     class_index = _class_index(target, predictor.classes)
-    for path in paths:
+    folder = output_folder.create()
+    for path, name in zip(paths, names, strict=True):
         image = read_image(path, predictor.meta['value_range'])
         batch = predictor.prepare(image, without=('CenterCrop',))  # so that the heat map covers the whole image
         heat, label = grad_cam(predictor.model, batch, class_index, output)
-        out = Path(out_dir, f'{path.name}.gradcam.png')
+        out = folder / name
         write_image(out, overlay(image, heat))
         remark = '' if heat.any() else ' (this feature map holds no evidence for the class)'
         print(f'{out}: {predictor.classes[label]}{remark}')

@@ -1,8 +1,9 @@
-"""Reads the config inside a checkpoint as data. MMEngine stores it as Python source, which is never run here."""
+"""Reads the config inside a checkpoint as data, and trims it for sharing. It is Python source, but is never run."""
 
 import ast
 import importlib
 import math
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,13 @@ from mmengine.config import Config
 from mmengine.registry import Registry
 
 from ..errors import UserError
+from .local_paths import hide_paths, restore_paths
 
 _SCOPES = ('mmdet', 'mmseg', 'mmpretrain')
 _REMEDY = 'Give the config too: a copy is in the work folder.'
+_PATH_TABLE = 'local_paths'  # the key under which a shared config says how to find its data
+_PARSE_ERRORS = (SyntaxError, ValueError, TypeError, KeyError, AttributeError, RecursionError)
+_SECRET_KEY = re.compile(r'password|passwd|secret|credential|(api|access|private)_?key|(^|_)(token|auth)$', re.I)
 
 # The top-level keys that predicting and scoring need. Hooks, imports and output folders stay out.
 _KEPT_KEYS = {
@@ -30,6 +35,7 @@ _KEPT_KEYS = {
     'val_evaluator',
     'test_dataloader',
     'test_evaluator',
+    _PATH_TABLE,
 }
 # These keys are removed at any depth, because they load a file, call a function or choose where to write.
 _DROPPED_KEYS = {
@@ -74,14 +80,11 @@ def config_in(checkpoint: Mapping[str, Any], source: str | Path) -> Config:
     if not isinstance(text, str):
         raise UserError(f'{source}: the file holds weights, but no config. {_REMEDY}')
     try:
-        settings = _parse_settings(text)
-    except (SyntaxError, ValueError, TypeError, RecursionError) as error:
+        settings = _needed_settings(text)
+        path_table = settings.pop(_PATH_TABLE, {})
+        settings = restore_paths(settings, path_table, Path(source).parent)
+    except _PARSE_ERRORS as error:
         raise UserError(f'{source}: its config is not plain data, and will not be run. {_REMEDY}') from error
-
-    settings = _without_keys(settings, _DROPPED_KEYS)
-    train_loader = settings.pop('train_dataloader', None)
-    if train_loader:  # only the paths of its images are needed
-        settings['train_dataloader'] = dict(dataset=_without_keys(train_loader.get('dataset'), {'pipeline'}))
 
     scope = settings.get('default_scope')
     if scope not in _SCOPES or not isinstance(settings.get('model'), dict):
@@ -94,6 +97,50 @@ def config_in(checkpoint: Mapping[str, Any], source: str | Path) -> Config:
                 'Or give the config too: a copy is in the work folder.'
             )
     return Config(settings, cfg_text=text, filename=str(source))
+
+
+def config_for_sharing(text: str, folder: Path) -> str | None:
+    """Trim a config's source to what :func:`config_in` reads, without secrets or local paths.
+
+    Args:
+        text: The source of a whole config, as MMEngine prints it.
+        folder: The folder of the file that will hold the config.
+
+    Returns:
+        The new source, or ``None`` if the config is not plain data, so that it could not be read back.
+    """
+    try:
+        settings = without_secrets(_needed_settings(text))
+    except _PARSE_ERRORS:
+        return None
+    settings, path_table = hide_paths(settings, folder)
+    settings[_PATH_TABLE] = path_table
+    return ''.join(f'{key} = {value!r}\n' for key, value in settings.items())
+
+
+def without_secrets(value: Any) -> Any:
+    """Copy nested settings, and leave out each text whose key names a password, a key or a token."""
+    if isinstance(value, dict):
+        return {key: without_secrets(item) for key, item in value.items() if not _is_secret(key, item)}
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(without_secrets(item) for item in value)
+    return value
+
+
+def _is_secret(key: object, value: object) -> bool:
+    can_be_secret = isinstance(value, (str, bytes, list, tuple))  # unlike with_cls_token=True
+    return can_be_secret and bool(_SECRET_KEY.search(str(key)))
+
+
+def _needed_settings(text: str) -> dict[str, Any]:
+    """Return the settings of a config's source that predicting and scoring need."""
+    settings = _without_keys(_parse_settings(text), _DROPPED_KEYS)
+    train_loader = settings.pop('train_dataloader', None)
+    if train_loader:  # only the paths of its images are needed
+        settings['train_dataloader'] = dict(dataset=_without_keys(train_loader.get('dataset'), {'pipeline'}))
+    return settings
 
 
 def _parse_settings(text: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ..files import atomic_write, write_text
 from .files import Checkpoint, plain, write_checkpoint
 
 POINTER = 'last_checkpoint'  # a text file that holds the path of the latest checkpoint
-BEST = 'best.pth'  # a copy of the best checkpoint, whose own name changes
+BEST = 'best.pth'  # a copy for sharing of the best checkpoint, whose own name changes
 _HISTORY_LENGTH = 1000  # the logged values that are kept of each scalar, which is enough for any smoothing window
 
 

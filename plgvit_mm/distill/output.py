@@ -11,6 +11,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.registry import HOOKS
 
 from ..checkpoints.files import FORMAT, plain, write_checkpoint, write_safetensors
+from ..checkpoints.sharing import without_private_values
 from ..errors import UserError
 from ..log import log_to_console
 from ..version import __version__
@@ -104,7 +105,8 @@ class BackboneOutputHook(Hook):
         weights = {key: value.cpu() for key, value in backbone.state_dict().items()}
         if path.suffix.lower() == '.safetensors':
             half_weights = {key: value.half() for key, value in weights.items()}
-            write_safetensors(half_weights, path, dict(distilled=json.dumps(plain(settings))))
+            shared_settings = without_private_values(plain(settings))  # A teacher may be a local folder.
+            write_safetensors(half_weights, path, dict(distilled=json.dumps(shared_settings)))
         else:
             settings['config'] = runner.cfg.pretty_text
             meta = dict(plgvit=dict(format=FORMAT, distilled=plain(settings)))

@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 import onnx
 
+from ..checkpoints.embedded import config_for_sharing
+from ..checkpoints.sharing import without_private_values
 from ..errors import UserError, reraise_as_user_error
 from ..files import atomic_write
 from ..inference.backends.pytorch import PyTorchBackend
@@ -38,6 +40,7 @@ class OnnxOptions:
         check_image: A BGR image on which to check the graph, beside the synthetic ones.
         batched: Whether a detector takes any number of images.
         tracer: Whether to use PyTorch's older tracer.
+        folder: The folder that the file is meant for, from which ``plgvit test`` will look for the project's data.
     """
 
     backbone_only: bool = False
@@ -45,6 +48,7 @@ class OnnxOptions:
     check_image: np.ndarray | None = None
     batched: bool = False
     tracer: bool = False
+    folder: Path = Path()
 
 
 def _build_graph(backend: PyTorchBackend, options: OnnxOptions) -> Graph:
@@ -65,13 +69,13 @@ def _backbone_metadata(backend: PyTorchBackend) -> dict[str, Any]:
     return metadata
 
 
-def _whole_model_metadata(backend: PyTorchBackend) -> dict[str, Any]:
-    resizing = backend.transforms[:-1]  # the last step only packs the image for PyTorch
+def _whole_model_metadata(backend: PyTorchBackend, folder: Path) -> dict[str, Any]:
+    resizing = without_private_values(backend.transforms[:-1])  # the last step only packs the image for PyTorch
     metadata: dict[str, Any] = dict(task=backend.kind.name, classes=backend.classes, resize=resizing)
     for key in ('mask_values', 'score_thr', 'tile_size', 'value_range', 'trained_on', 'validated_on'):
         if backend.meta.get(key):
             metadata[key] = backend.meta[key]
-    metadata['cfg'] = backend.cfg.pretty_text
+    metadata['cfg'] = config_for_sharing(backend.cfg.pretty_text, folder)
     return metadata
 
 
@@ -89,7 +93,10 @@ def export_onnx(backend: PyTorchBackend, out: Path, options: OnnxOptions) -> lis
     graph = _build_graph(backend, options)
     with reraise_as_user_error(f'{backend.cfg.filename}: cannot export this model', RuntimeError):
         onnx_model = to_onnx(graph, options.shape, options.tracer)
-    metadata = _backbone_metadata(backend) if options.backbone_only else _whole_model_metadata(backend)
+    if options.backbone_only:
+        metadata = _backbone_metadata(backend)
+    else:
+        metadata = _whole_model_metadata(backend, options.folder)
     onnx.helper.set_model_props(onnx_model, {key: json.dumps(value) for key, value in metadata.items()})
     content = onnx_model.SerializeToString()
 

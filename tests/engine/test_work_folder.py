@@ -10,7 +10,7 @@ import torch
 import plgvit_mm
 from plgvit_mm.engine.work_folder import locked
 
-from ..helpers import log_of, plgvit, refusal, scalars_of
+from ..helpers import log_of, plgvit, refusal, scalars_of, state_of
 from .toy import toy_run
 
 BEST = ['default_hooks.checkpoint.save_best=toy/error', 'default_hooks.checkpoint.rule=less']
@@ -49,7 +49,7 @@ def test_resuming_a_copy_leaves_the_original_and_keeps_one_best():
     assert snapshot('run') == before
     assert best.name == f'best_toy_error_epoch_{errors.index(min(errors)) + 1}.pth'
     assert best.name not in before
-    assert Path('copy/best.pth').read_bytes() == best.read_bytes()
+    torch.testing.assert_close(state_of('copy/best.pth'), state_of(best), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize('option', ['train_cfg.max_epochs=4', 'optim_wrapper.optimizer.lr=0.002'])

@@ -10,6 +10,7 @@ from mmengine.hooks import CheckpointHook
 
 from ...checkpoints.files import read_checkpoint
 from ...checkpoints.saving import BEST, copy_checkpoint, set_latest_checkpoint
+from ...checkpoints.sharing import write_shared_copy
 from ...errors import ResumableError, UserError, abridged
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ class _DeferredRemoval:
 class SafeCheckpointHook(CheckpointHook):
     """Removes an old checkpoint only after the new one is whole. MMEngine's hook removes it first.
 
-    It also keeps ``best.pth`` as a copy of the best checkpoint. It takes the arguments of MMEngine's hook, whose
-    ``key_indicators`` are the names of the scores in ``save_best``.
+    It also keeps ``best.pth``, a copy of the best checkpoint for sharing. It takes the arguments of MMEngine's hook,
+    whose ``key_indicators`` are the names of the scores in ``save_best``.
     """
 
     file_backend: BaseStorageBackend
@@ -114,7 +115,7 @@ class SafeCheckpointHook(CheckpointHook):
         candidates = deferred.paths
         if best_paths != old_best_paths and isinstance(self.file_backend, LocalBackend):
             if best_paths[0] and best_paths[0] != old_best_paths[0]:
-                copy_checkpoint(best_paths[0], Path(self.out_dir, BEST))
+                write_shared_copy(best_paths[0], Path(self.out_dir, BEST))
             for score_name in self.key_indicators:
                 candidates += self._best_files(score_name)
         self._remove([path for path in candidates if path not in best_paths])
@@ -171,7 +172,7 @@ class SafeCheckpointHook(CheckpointHook):
             runner.message_hub.update_info(path_key, best_path)
             runner.message_hub.update_info(score_key, scores[best_path])
             if score_name == self.key_indicators[0]:
-                copy_checkpoint(best_path, Path(self.out_dir, BEST))
+                write_shared_copy(best_path, Path(self.out_dir, BEST))
 
         if self._watches_several_scores():
             self.best_ckpt_path_dict[score_name] = best_path

@@ -24,6 +24,7 @@ LANES = 16  # the floats in the widest vector. Most kernels need channel counts 
 
 _FLAGS = ['-O3', '-march=native', '-ffp-contract=fast', '-fno-math-errno', '-fopenmp', '-shared', '-fPIC']
 _DTYPE_FLAGS = {torch.float32: [], torch.bfloat16: ['-DBF16']}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _COMPILE_TIMEOUT = 120  # seconds
 _SOURCE_FOLDER = Path(__file__).parent
 
@@ -88,18 +89,28 @@ def _load_library(dtype: torch.dtype) -> ctypes.CDLL | str:
 
 
 def _build(command: list[str]) -> Path:
-    """Compile the library unless it is in the cache, and return its path."""
+    """Compile the library unless the cache holds a whole copy, and return its path."""
     library = _cache_file(command)
-    if library.exists():
+    if _is_whole(library):
         return library
     library.parent.mkdir(parents=True, exist_ok=True)
     sources = [str(path) for path in sorted(_SOURCE_FOLDER.glob('*.c'))]
     with TemporaryDirectory(dir=library.parent) as folder:  # several ranks may be compiling at once
-        output = os.path.join(folder, 'new.so')
-        command = [*command, *sources, '-o', output, '-lm']
+        output = Path(folder, 'new.so')
+        command = [*command, *sources, '-o', str(output), '-lm']
         subprocess.run(command, check=True, capture_output=True, errors='replace', timeout=_COMPILE_TIMEOUT)
-        os.replace(output, library)
+        content = output.read_bytes()
+        output.write_bytes(content + hashlib.sha256(content).digest())  # The loader ignores what follows a library.
+        output.replace(library)
     return library
+
+
+def _is_whole(library: Path) -> bool:
+    """Return whether a library ends in the checksum of its content. Loading a damaged one would kill the process."""
+    if not library.exists():
+        return False
+    content = library.read_bytes()
+    return hashlib.sha256(content[:-_CHECKSUM_BYTES]).digest() == content[-_CHECKSUM_BYTES:]
 
 
 def _cache_file(command: list[str]) -> Path:
