@@ -5,6 +5,7 @@ import importlib
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +116,19 @@ def config_for_sharing(text: str, folder: Path) -> str | None:
         return None
     settings, path_table = hide_paths(settings, folder)
     settings[_PATH_TABLE] = path_table
-    return ''.join(f'{key} = {value!r}\n' for key, value in settings.items())
+    return ''.join(f'{key} = {_to_source(value)}\n' for key, value in settings.items())
+
+
+def _to_source(value: object) -> str:
+    """Write a value as configs do, with ``dict(...)`` for nested dicts whose keys are all names."""
+    if isinstance(value, dict) and all(_is_name(key) for key in value):
+        arguments = [f'{key}={_to_source(item)}' for key, item in value.items()]
+        return f'dict({", ".join(arguments)})'
+    return repr(value)
+
+
+def _is_name(key: object) -> bool:
+    return isinstance(key, str) and key.isascii() and key.isidentifier() and not iskeyword(key)
 
 
 def without_secrets(value: Any) -> Any:

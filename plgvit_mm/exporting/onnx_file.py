@@ -69,13 +69,17 @@ def _backbone_metadata(backend: PyTorchBackend) -> dict[str, Any]:
     return metadata
 
 
-def _whole_model_metadata(backend: PyTorchBackend, folder: Path) -> dict[str, Any]:
+def _metadata(backend: PyTorchBackend, options: OnnxOptions) -> dict[str, Any]:
+    if options.backbone_only:
+        return _backbone_metadata(backend)
     resizing = without_private_values(backend.transforms[:-1])  # the last step only packs the image for PyTorch
     metadata: dict[str, Any] = dict(task=backend.kind.name, classes=backend.classes, resize=resizing)
     for key in ('mask_values', 'score_thr', 'tile_size', 'value_range', 'trained_on', 'validated_on'):
         if backend.meta.get(key):
             metadata[key] = backend.meta[key]
-    metadata['cfg'] = config_for_sharing(backend.cfg.pretty_text, folder)
+    config = config_for_sharing(backend.cfg.pretty_text, options.folder)
+    if config:
+        metadata['cfg'] = config
     return metadata
 
 
@@ -93,10 +97,7 @@ def export_onnx(backend: PyTorchBackend, out: Path, options: OnnxOptions) -> lis
     graph = _build_graph(backend, options)
     with reraise_as_user_error(f'{backend.cfg.filename}: cannot export this model', RuntimeError):
         onnx_model = to_onnx(graph, options.shape, options.tracer)
-    if options.backbone_only:
-        metadata = _backbone_metadata(backend)
-    else:
-        metadata = _whole_model_metadata(backend, options.folder)
+    metadata = _metadata(backend, options)
     onnx.helper.set_model_props(onnx_model, {key: json.dumps(value) for key, value in metadata.items()})
     content = onnx_model.SerializeToString()
 

@@ -13,8 +13,7 @@ from plgvit_mm.api import benchmark, prediction, verification
 from plgvit_mm.api.distilling import distill
 from plgvit_mm.api.options import parameters_of
 from plgvit_mm.config.loading import load_config
-from plgvit_mm.data.formats import FORMATS
-from plgvit_mm.data.formats.base import Format
+from plgvit_mm.data.writers import WRITERS
 from plgvit_mm.ops.dispatch import IMPLS
 from plgvit_mm.tasks import BY_NAME
 
@@ -143,5 +142,4 @@ def test_the_choices_are_those_of_the_modules_that_help_cannot_import():
     assert zoo.DEFAULT_SIZE in zoo.sizes_with_weights()
     assert tuple(WORKLOADS) == benchmark.WORKLOADS
     assert {*verification.FAST_IMPLS, 'plain'} == set(IMPLS)
-    writable = {name for name, label_format in FORMATS.items() if type(label_format).write is not Format.write}
-    assert set(prediction.WRITABLE_FORMATS) == writable
+    assert set(prediction.WRITABLE_FORMATS) == set(WRITERS)

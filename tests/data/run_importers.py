@@ -12,11 +12,11 @@ from urllib.parse import unquote
 import numpy as np
 
 
-def read_with_datumaro(folder, kind):
-    """Let Datumaro, on which CVAT's importers are built, detect the format of a folder and read it."""
+def read_with_datumaro(folder, kind, format_name=None):
+    """Let Datumaro, on which CVAT's importers are built, read a folder. By default it detects the format."""
     import datumaro
 
-    dataset = datumaro.Dataset.import_from(folder)
+    dataset = datumaro.Dataset.import_from(folder, format_name)
     labels = dataset.categories()[datumaro.AnnotationType.label]
     found = {}
     for item in dataset:
@@ -74,7 +74,8 @@ if __name__ == '__main__':
     imported = {
         'datumaro coco': read_with_datumaro('coco', 'bbox'),
         'datumaro masks': read_with_datumaro('coco_masks', 'polygon'),
-        'datumaro voc': read_with_datumaro('voc', 'bbox'),
+        'datumaro voc': read_with_datumaro('voc', 'bbox', format_name='voc'),
+        'datumaro yolo': read_with_datumaro('yolo', 'bbox', format_name='yolo'),
         'label studio coco': read_with_label_studio('coco', 'rectanglelabels'),
         'label studio masks': read_with_label_studio('coco_masks', 'polygonlabels'),
         'label studio yolo': read_with_label_studio('yolo', 'rectanglelabels'),

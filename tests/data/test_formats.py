@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from mmengine.registry import DATASETS
 
 import plgvit_mm
+from plgvit_mm.data import writers
 from plgvit_mm.data.formats import FORMATS
 from plgvit_mm.data.formats.cvat import CVATDataset
 from plgvit_mm.data.object_masks import CroppedMask, as_rle
@@ -59,6 +61,16 @@ def random_items(rng=None):
     return written
 
 
+def write_saved(format_name, root, written, classes):
+    """Write labels as ``infer --save`` does, after moving the images to where that format has them."""
+    writer = writers.WRITERS[format_name]
+    for item in written:
+        new_path = root / writer.image_folder / item['img_path'].name
+        new_path.parent.mkdir(exist_ok=True)
+        item['img_path'] = item['img_path'].rename(new_path)
+    writer.write(root, written, classes)
+
+
 def write_cvat(root, written, classes):
     xml = '<annotations><version>1.1</version>'
     for item in written:
@@ -80,10 +92,10 @@ def write_kitti(root, written, classes):
 
 
 WRITERS = dict(
-    coco=FORMATS['coco'].write,
-    voc=FORMATS['voc'].write,
-    yolo=FORMATS['yolo'].write,
-    labelme=FORMATS['labelme'].write,
+    coco=partial(write_saved, 'coco'),
+    voc=partial(write_saved, 'voc'),
+    yolo=partial(write_saved, 'yolo'),
+    labelme=partial(write_saved, 'labelme'),
     cvat=write_cvat,
     kitti=write_kitti,
 )
@@ -120,7 +132,7 @@ def test_instance_masks_are_read_back(format_name):
         for instance in item['instances']:
             x1, y1, x2, y2 = instance['bbox']
             instance['mask'] = CroppedMask(np.tri(y2 - y1, x2 - x1, 3, bool), x1, y1).encode(48, 64)
-    FORMATS[format_name].write(ROOT, written, NAMES)
+    write_saved(format_name, ROOT, written, NAMES)
 
     assert init().plan.task == 'instances'
     read = {Path(item['img_path']).name: item for item in items('train') + items('val')}
@@ -131,16 +143,6 @@ def test_instance_masks_are_read_back(format_name):
             expected = CroppedMask.decode(instance['mask'])
             assert actual.box == expected.box
             assert np.array_equal(actual.pixels, expected.pixels)
-
-
-@pytest.mark.parametrize(
-    'images, label_files',
-    [(['a.jpg', 'b.png'], ['a.txt', 'b.txt']), (['a.jpg', 'a.png'], ['a.jpg.txt', 'a.png.txt'])],
-)
-def test_label_files_keep_the_image_suffix_only_if_they_need_it(images, label_files):
-    written = [dict(img_path=ROOT / 'images' / name, height=48, width=64, instances=[]) for name in images]
-    FORMATS['yolo'].write(ROOT, written, NAMES)
-    assert sorted(path.name for path in (ROOT / 'labels').iterdir()) == label_files
 
 
 @pytest.mark.parametrize('seed', range(2))
@@ -180,7 +182,7 @@ def test_a_class_table_that_cannot_be_used_is_reported():
 
 
 def test_class_names_that_look_alike_are_reported():
-    FORMATS['voc'].write(ROOT, random_items(), ('red cat', 'Red\xa0cat', 'eel'))
+    write_saved('voc', ROOT, random_items(), ('red cat', 'Red\xa0cat', 'eel'))
     assert "'Red\\xa0cat' and 'red cat'" in str(init())
 
 
@@ -195,7 +197,7 @@ def test_masks_may_have_255_classes_and_an_ignored_value():
 
 
 def test_xml_is_read_in_the_encoding_that_it_declares():
-    FORMATS['voc'].write(ROOT, random_items(), ('猫', '狗', '鱼'))
+    write_saved('voc', ROOT, random_items(), ('猫', '狗', '鱼'))
     for path in ROOT.rglob('*.xml'):
         path.write_bytes(f'<?xml version="1.0" encoding="GBK"?>{path.read_text("utf-8")}'.encode('gbk'))
     assert set(init().found.classes) == {'猫', '狗', '鱼'}
@@ -340,9 +342,9 @@ def test_masks_beside_their_photos_in_class_folders_are_not_photos():
 
 def test_a_folder_of_augmented_images_is_not_pooled_with_what_is_held_out():
     written = random_items()
-    FORMATS['voc'].write(ROOT, written, NAMES)
-    for name in ('images', 'annotations'):
+    write_saved('voc', ROOT, written, NAMES)
+    for name in ('JPEGImages', 'Annotations'):
         shutil.copytree(ROOT / name, ROOT / 'aug' / name)
     result = init()
-    assert 'aug/images: left out' in str(result)
+    assert 'aug/JPEGImages: left out' in str(result)
     assert result.found.images.total() == len(written)

@@ -90,7 +90,7 @@ def test_the_real_importers_read_what_is_saved():
     subprocess.run([sys.executable, here / 'run_importers.py', 'tools', 'imported.json'], check=True)
     imported = json.loads(Path('imported.json').read_text())
 
-    for tool in ('datumaro coco', 'label studio coco', 'label studio yolo', 'labelimg yolo'):
+    for tool in ('datumaro coco', 'datumaro yolo', 'label studio coco', 'label studio yolo', 'labelimg yolo'):
         assert_objects(imported[tool], BOXES)
     # These two take VOC's corners as they stand, although VOC counts pixels from 1.
     for tool in ('datumaro voc', 'labelimg voc'):
@@ -104,5 +104,6 @@ def test_the_real_importers_read_what_is_saved():
 def assert_objects(objects_by_image, boxes):
     assert sorted(objects_by_image) == sorted(STEMS)
     for objects in objects_by_image.values():
-        assert [name for name, _ in objects] == CLASSES
-        np.testing.assert_allclose([box for _, box in objects], boxes, atol=0.01)
+        assert sorted(name for name, _ in objects) == sorted(CLASSES)
+        box_by_name = dict(objects)
+        np.testing.assert_allclose([box_by_name[name] for name in CLASSES], boxes, atol=0.01)

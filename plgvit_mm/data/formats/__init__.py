@@ -1,4 +1,4 @@
-"""The label formats. Each has one module, which finds its labels in a folder, reads them, and may write them.
+"""The label formats. Each has one module, which finds its labels in a folder and reads them.
 
 To add a format, write a module that defines ``FORMAT``, and add the module's name to ``data/format_names.py``.
 ``kitti.py`` is a short example. No code outside this package depends on which format a dataset has.

@@ -1,7 +1,6 @@
 """The interface that every label format implements."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar
 
 from mmengine.dataset import BaseDataset
@@ -78,14 +77,3 @@ class Format:
                 names_in_labels += dataset.classes_in(items)
             names = list(dict.fromkeys(names_in_labels))
         stats.classes = sorted(names) if self.sorts_classes else names
-
-    def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Write label files that :meth:`find` can read back.
-
-        Args:
-            root: The data folder. The images must be in ``root / 'images'``.
-            items: For each image, its ``img_path``, ``height``, ``width`` and ``instances``. An instance has
-                ``bbox`` and ``bbox_label``, and may have a run-length encoded ``mask``.
-            classes: The name of each label.
-        """
-        raise NotImplementedError

@@ -1,21 +1,20 @@
 """COCO JSON as labelling tools write it, which is looser than what pycocotools accepts."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ...files import read_json, write_text
+from ...files import read_json
 from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, Layout, peek
 from ..discovery.path_words import split_in
 from ..file_index import nfc
-from ..object_masks import RLE, CroppedMask, area, as_rle, extent, rotated
+from ..object_masks import RLE, CroppedMask, as_rle, extent, rotated
 from .base import BOX_AND_MASK_TASKS, Format
 from .common import box_to_polygon, peek_ascii, stated_or_actual_size
 from .listed_images import ROTATED_REMARK, ImageLookup, Listing, layout_of_listings
@@ -236,23 +235,6 @@ def _listed_images(data_files: DatasetFiles, path: Path, notes: list[str]) -> li
         return [str(image['file_name']) for image in content['images']]
 
 
-def _to_annotation(instance: Item, annotation_id: int, image_id: int) -> JsonObject:
-    """Convert an instance to a COCO annotation."""
-    x1, y1, x2, y2 = instance['bbox']
-    width = x2 - x1
-    height = y2 - y1
-    mask = instance.get('mask')
-    return dict(
-        id=annotation_id,
-        image_id=image_id,
-        category_id=instance['bbox_label'] + 1,
-        iscrowd=0,
-        bbox=[round(value, 2) for value in (x1, y1, width, height)],
-        segmentation=mask or [],
-        area=area(mask) if mask else round(width * height, 2),
-    )
-
-
 class Coco(Format):
     """The COCO format."""
 
@@ -274,23 +256,6 @@ class Coco(Format):
         if layout:
             layout.notes += notes
         return layout
-
-    def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Write all labels to ``root / 'annotations.json'``."""
-        images = []
-        annotations: list[JsonObject] = []
-        for image_id, item in enumerate(items, 1):
-            file_name = Path(item['img_path']).relative_to(root / 'images').as_posix()
-            images.append(dict(id=image_id, file_name=file_name, height=item['height'], width=item['width']))
-            for instance in item['instances']:
-                annotations.append(_to_annotation(instance, len(annotations) + 1, image_id))
-        content = dict(
-            info=dict(description='Model-labelled'),
-            images=images,
-            annotations=annotations,
-            categories=[dict(id=category_id, name=name) for category_id, name in enumerate(classes, 1)],
-        )
-        write_text(root / 'annotations.json', json.dumps(content))
 
 
 FORMAT = Coco()

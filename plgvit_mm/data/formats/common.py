@@ -12,7 +12,6 @@ from ..datasets.boxes import BadRecord
 from ..datasets.folder import Item, size_or_zero
 from ..discovery.dataset_files import peek
 from ..file_index import nfc
-from ..object_masks import CroppedMask
 
 T = TypeVar('T')
 XmlElement: TypeAlias = etree._Element
@@ -77,23 +76,3 @@ def box_to_polygon(box: Sequence[float]) -> list[float]:
     """Return the four corners of the box ``(x1, y1, x2, y2)`` as a polygon."""
     x1, y1, x2, y2 = box
     return [x1, y1, x2, y1, x2, y2, x1, y2]
-
-
-def polygons_of(instance: Item) -> list[list[float]]:
-    """Return the polygons of an instance's run-length encoded mask, the largest first. No mask gives no polygons."""
-    if not instance.get('mask'):
-        return []
-    return CroppedMask.decode(instance['mask']).polygons()
-
-
-def label_paths(root: Path, items: Sequence[Item], folder: str, suffix: str) -> list[Path]:
-    """Return the path of the label file to write for each image in ``root / 'images'``.
-
-    The labels of ``a.jpg`` go to ``root / folder / 'a.txt'``, if ``suffix`` is ``'.txt'``. If any two images differ
-    only in their suffix, all label files keep the image's suffix, as in ``a.jpg.txt``.
-    """
-    images = [Path(item['img_path']).relative_to(root / 'images') for item in items]
-    names = [image.with_suffix(suffix) for image in images]
-    if len(set(names)) < len(names):
-        names = [Path(f'{image}{suffix}') for image in images]
-    return [root / folder / name for name in names]

@@ -1,17 +1,16 @@
 """LabelMe: one JSON file per image, which lists the shapes that were drawn on it."""
 
 import base64
-import json
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from mmengine.registry import DATASETS
 
-from ...files import read_json, write_text
+from ...files import read_json
 from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
@@ -20,7 +19,7 @@ from ..file_index import nfc
 from ..images import read_image
 from ..object_masks import CroppedMask, as_rle, ellipse, extent, joined
 from .base import BOX_AND_MASK_TASKS, Format
-from .common import is_missing, label_paths, polygons_of, stated_or_actual_size
+from .common import is_missing, stated_or_actual_size
 
 _POLYGON_TYPES = ('polygon', 'rotation', 'oriented_rectangle')
 _NO_AREA_REMARK = 'shapes are points, lines, empty masks or __ignore__, which are left out'
@@ -173,12 +172,6 @@ def _part_by_image_path(data_files: DatasetFiles, label_file: Path) -> DataSourc
     return DataSource(data_files.split_of(image.parent, label_file.parent), dict(data_prefix=data_prefix, flat=True))
 
 
-def _to_entry(label: str, points: Sequence[float], shape_type: str, group_id: int | None = None) -> dict[str, Any]:
-    """Return one entry of ``shapes``."""
-    pairs = np.reshape(points, (-1, 2)).round(2).tolist()
-    return dict(label=label, flags={}, points=pairs, shape_type=shape_type, group_id=group_id)
-
-
 class LabelMe(Format):
     """The LabelMe format."""
 
@@ -208,29 +201,6 @@ class LabelMe(Format):
             if paired_by_name:
                 parts += paired_by_name.parts
         return Layout(self.name, parts) if parts else None
-
-    def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Write a JSON file beside each image."""
-        for item, path in zip(items, label_paths(root, items, 'images', '.json'), strict=True):
-            entries = []
-            for index, instance in enumerate(item['instances']):
-                label = classes[instance['bbox_label']]
-                polygons = polygons_of(instance)
-                if polygons:
-                    group_id = index if len(polygons) > 1 else None
-                    entries += [_to_entry(label, polygon, 'polygon', group_id) for polygon in polygons]
-                else:
-                    entries.append(_to_entry(label, instance['bbox'], 'rectangle'))
-            content: dict[str, Any] = dict(
-                version='5.0.0',
-                flags={},
-                shapes=entries,
-                imagePath=Path(item['img_path']).name,
-                imageData=None,
-                imageHeight=item['height'],
-                imageWidth=item['width'],
-            )
-            write_text(path, json.dumps(content, indent=1))
 
 
 FORMAT = LabelMe()

@@ -1,21 +1,18 @@
 """Pascal VOC: one XML file per image."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from lxml import etree
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ...files import atomic_write
 from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, Layout
 from ..discovery.pairing import by_folder, paired_layout
 from ..file_index import FileIndex, nfc
 from .base import BOX_TASKS, Format
-from .common import XmlElement, is_missing, label_paths, peek_ascii, read_xml, stated_or_actual_size
+from .common import XmlElement, is_missing, peek_ascii, read_xml, stated_or_actual_size
 
 _ROOT_TAG = re.compile(rb'<annotation[\s>]')
 _REVERSED_REMARK = 'boxes have their corners reversed, and are read the right way round'
@@ -113,25 +110,6 @@ class VOCFolderDataset(FolderBoxDataset):
             return images.find(name + Path(stated_name).suffix)
 
 
-def _add_fields(parent: XmlElement, **fields: object) -> None:
-    """Add a child element with text for each keyword argument."""
-    for tag, value in fields.items():
-        etree.SubElement(parent, tag).text = str(value)
-
-
-def _to_xml(item: Item, classes: Sequence[str]) -> bytes:
-    """Return the content of one image's label file."""
-    root = etree.Element('annotation')
-    _add_fields(root, filename=Path(item['img_path']).name)
-    _add_fields(etree.SubElement(root, 'size'), width=item['width'], height=item['height'], depth=3)
-    for instance in item['instances']:
-        x1, y1, x2, y2 = map(round, instance['bbox'])  # Labelling tools read only whole numbers.
-        element = etree.SubElement(root, 'object')
-        _add_fields(element, name=classes[instance['bbox_label']], difficult=0)
-        _add_fields(etree.SubElement(element, 'bndbox'), xmin=x1 + 1, ymin=y1 + 1, xmax=x2, ymax=y2)
-    return etree.tostring(root, encoding='utf-8', pretty_print=True)
-
-
 class Voc(Format):
     """The Pascal VOC format."""
 
@@ -151,14 +129,6 @@ class Voc(Format):
         if not label_files:
             return None
         return paired_layout(data_files, self.name, by_folder(data_files, label_files))
-
-    def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Write an XML file for each image to ``root / 'annotations'``."""
-        for item, path in zip(items, label_paths(root, items, 'annotations', '.xml'), strict=True):
-            with label_error_context(item['img_path'], 'a name that XML cannot hold'):
-                content = _to_xml(item, classes)
-            with atomic_write(path) as stream:
-                stream.write(content)
 
 
 FORMAT = Voc()

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
-from ...files import read_text, write_text
+from ...files import read_text
 from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item, size_or_zero
 from ..discovery.class_names import NAME_FILES, agreed, name_lists
@@ -24,7 +23,7 @@ from ..discovery.stats import DatasetStats
 from ..discovery.unread_labels import DOTA_LINE
 from ..images import files_below
 from .base import BOX_AND_MASK_TASKS, Format, PartContents
-from .common import is_missing, label_paths, peek_ascii, polygons_of
+from .common import is_missing, peek_ascii
 from .yolo_columns import BOX_FIELDS, should_read_boxes_only
 
 _LABEL_LINE = re.compile(rb'\W*\d[\d.]*([ \t]+[-+.\deE]+){4}')  # a class number and at least four more numbers
@@ -215,19 +214,6 @@ def _merge_names(names_of_parts: list[list[str]]) -> list[str]:
     return merged
 
 
-def _to_line(instance: Item, height: int, width: int) -> str:
-    """Return the line of one instance. A line holds one polygon, so only the largest piece of a mask is kept."""
-    polygons = polygons_of(instance)
-    if polygons:
-        values = polygons[0]
-    else:
-        x1, y1, x2, y2 = instance['bbox']
-        values = [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
-    fractions = np.reshape(values, (-1, 2)) / (width, height)
-    coordinates = ' '.join(f'{fraction:.6f}' for fraction in fractions.ravel())
-    return f'{instance["bbox_label"]} {coordinates}\n'
-
-
 class Yolo(Format):
     """The YOLO format."""
 
@@ -285,14 +271,6 @@ class Yolo(Format):
                 'Every polygon is a rectangle, as in rotated boxes (OBB). --task instances learns them as masks, '
                 'and --task detection as the upright boxes around them.'
             )
-
-    def write(self, root: Path, items: Sequence[Item], classes: Sequence[str]) -> None:
-        """Write a text file for each image to ``root / 'labels'``, and the class names to ``data.yaml``."""
-        for item, path in zip(items, label_paths(root, items, 'labels', '.txt'), strict=True):
-            lines = [_to_line(instance, item['height'], item['width']) for instance in item['instances']]
-            write_text(path, ''.join(lines))
-        manifest = dict(train='images', names=list(classes))
-        write_text(root / 'data.yaml', yaml.safe_dump(manifest, allow_unicode=True))
 
 
 FORMAT = Yolo()
