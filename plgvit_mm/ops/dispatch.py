@@ -59,6 +59,7 @@ class FastOps(NamedTuple):
     ccf_ffn: Callable[[Tensor, FFNWeights], Tensor]
     depthwise_gelu: Callable[[Tensor, Tensor], Tensor]
     gated_residual: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+    halving_conv: Callable[[Tensor, Tensor], Tensor]
     block: Callable[[Tensor, BlockWeights, BlockSettings, Precast], Tensor | None] | None
     precast: Precast
 
@@ -77,6 +78,7 @@ LEAN = FastOps(
     ccf_ffn=lean_ffn.ccf_ffn,
     depthwise_gelu=lean_downsample.depthwise_gelu,
     gated_residual=lean_downsample.gated_residual,
+    halving_conv=lean_downsample.halving_conv,
     block=None,
     precast=lambda weight: weight,
 )

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .dispatch import FastOps, Ops
-from .layers import DepthwiseConv2d, convolve, is_hooked, is_standard, keep_strides
+from .layers import DepthwiseConv2d, convolve, is_hooked, is_standard, is_standard_halving, keep_strides
 from .precast import precast
 from .precision import compute_dtype
 from .tracing import is_compiling
@@ -76,12 +76,16 @@ def conv_downsample(module: ModelPart, x: Tensor, ops: FastOps) -> Tensor:
     """Run a downsampling block (Eq. 4)."""
     branch = ops.depthwise_gelu(x, keep_strides(module.dwconv.weight))
     x = ops.gated_residual(x, branch, module.se(branch), module.pwconv.weight)
-    return layer_norm(module.norm, convolve(module.reduction, x), ops)
+    if is_standard_halving(module.reduction):
+        x = ops.halving_conv(x, module.reduction.weight)
+    else:
+        x = convolve(module.reduction, x)
+    return layer_norm(module.norm, x, ops)
 
 
 def block(module: ModelPart, x: Tensor, ops: FastOps) -> Tensor:
     """Run a block (Eq. 1): as one operation if the path can do that, and otherwise one part at a time."""
-    if ops.block is not None and _can_fuse_whole_block(ops, module):
+    if ops.block is not None and can_fuse_whole_block(ops, module):
         out = ops.block(x, _block_weights(module), _block_settings(module), ops.precast)
         if out is not None:
             return out
@@ -154,7 +158,7 @@ def _branches(attention: ModelPart) -> list[ModelPart]:
     return [attention.local_branch, attention.global_branch]
 
 
-def _can_fuse_whole_block(ops: FastOps, module: ModelPart) -> bool:
+def can_fuse_whole_block(ops: FastOps, module: ModelPart) -> bool:
     """Say whether a block has the paper's design, with nothing inside it hooked or replaced."""
     attention = module.attn
     if _role(attention) != 'plg_attention' or is_hooked(attention) or attention.fuse is not None:

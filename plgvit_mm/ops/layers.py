@@ -70,13 +70,20 @@ def is_standard(layer: nn.Module) -> bool:
     return False
 
 
-def _has_geometry(conv: nn.Conv2d, kernel_size: int) -> bool:
-    """Say whether a convolution has this kernel size, and keeps the size of its input by padding with zeros."""
+def is_standard_halving(layer: nn.Module) -> bool:
+    """Say whether a layer is exactly the convolution that halves a feature map in a downsampling block."""
+    if type(layer) is not nn.Conv2d or is_hooked(layer):
+        return False
+    return layer.groups == 1 and layer.bias is None and _has_geometry(layer, kernel_size=3, stride=2)
+
+
+def _has_geometry(conv: nn.Conv2d, kernel_size: int, stride: int = 1) -> bool:
+    """Say whether a convolution has this kernel size and stride, and pads with zeros by half of its kernel."""
     padding = kernel_size // 2
     return (
         conv.kernel_size == (kernel_size, kernel_size)
         and conv.padding == (padding, padding)
         and conv.padding_mode == 'zeros'
-        and conv.stride == (1, 1)
+        and conv.stride == (stride, stride)
         and conv.dilation == (1, 1)
     )

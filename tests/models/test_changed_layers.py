@@ -41,6 +41,7 @@ def test_a_hook_fires_on_every_layer_and_changes_nothing(impl):
         ('stages.0.blocks.0.ffn.dwconv', 'bias', None),
         ('stages.0.blocks.0.attn.local_branch.qkv', 'bias', None),
         ('stem.downsample.dwconv', 'padding_mode', 'replicate'),
+        ('stem.downsample.reduction', 'padding_mode', 'replicate'),
     ],
 )
 @torch.no_grad()

@@ -1,11 +1,18 @@
-"""The residual branch of a downsampling block (Eq. 4), with fewer intermediate feature maps."""
+"""The parts of a downsampling block (Eq. 4), with fewer intermediate feature maps and a faster backward pass."""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
+from ..precision import compute_dtype
 from .ffn import depthwise_conv
 from .linear import linear
+
+# With AVX2, oneDNN takes up to four times as long for the gradient of a channels-last filter as for the convolution.
+_SLOW_FILTER_GRADIENT = torch.backends.cpu.get_cpu_capability() == 'AVX2'
 
 
 def depthwise_gelu(x: Tensor, weight: Tensor) -> Tensor:
@@ -35,3 +42,48 @@ def gated_residual(x: Tensor, branch: Tensor, gate: Tensor, weight: Tensor) -> T
     if out.requires_grad or out.dtype != x.dtype:
         return out + x
     return out.add_(x)
+
+
+def halving_conv(x: Tensor, weight: Tensor) -> Tensor:
+    """Apply a zero-padded 3×3 convolution with stride 2 and no bias to a ``(B, H, W, C)`` feature map."""
+    is_cpu_float32 = x.is_cpu and compute_dtype(x) == x.dtype == torch.float32
+    if _SLOW_FILTER_GRADIENT and is_cpu_float32 and weight.requires_grad:
+        return _HalvingConv.apply(x.permute(0, 3, 1, 2), weight).permute(0, 2, 3, 1)
+    return F.conv2d(x.permute(0, 3, 1, 2), weight, stride=2, padding=1).permute(0, 2, 3, 1)
+
+
+def _filter_gradient(dy: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """Multiply the output's gradient by the input's 3×3 patches. One image at a time keeps the patches small."""
+    out_channels, in_channels, _, _ = weight.shape
+    total = weight.new_zeros(out_channels, 9 * in_channels)
+    for image_dy, image in zip(dy, x, strict=True):
+        padded = F.pad(image.permute(1, 2, 0), (0, 0, 1, 1, 1, 1))
+        patches = padded.unfold(0, 3, 2).unfold(1, 3, 2).permute(0, 1, 3, 4, 2)  # row, column, dy, dx, channel
+        total.addmm_(image_dy.flatten(1), patches.reshape(-1, 9 * in_channels))
+    return total.view(out_channels, 3, 3, in_channels).permute(0, 3, 1, 2).contiguous()
+
+
+class _HalvingConv(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return F.conv2d(x, weight, stride=2, padding=1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        x, weight = ctx.saved_tensors
+        dx, _, _ = torch.ops.aten.convolution_backward(
+            dy,
+            x,
+            weight,
+            bias_sizes=None,
+            stride=[2, 2],
+            padding=[1, 1],
+            dilation=[1, 1],
+            transposed=False,
+            output_padding=[0, 0],
+            groups=1,
+            output_mask=[True, False, False],  # only the input's gradient
+        )
+        return dx, _filter_gradient(dy, x, weight)
