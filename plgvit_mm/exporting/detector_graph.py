@@ -12,7 +12,15 @@ from mmengine.structures import BaseDataElement
 from torch import Tensor
 
 from ..errors import UserError
-from .detector_ops import Objects, batched_nms, concatenate, decode_boxes, roi_features, top_k_of_each_image
+from .detector_ops import (
+    Objects,
+    batched_nms,
+    concatenate,
+    decode_boxes,
+    expected_distances,
+    roi_features,
+    top_k_of_each_image,
+)
 from .graphs import IMAGE_AXES, TOLERANCE, WholeModelGraph
 
 # Not all detections can be equal, because rounding decides near ties in NMS and at the limit on their number.
@@ -145,7 +153,7 @@ class DetectorGraph(WholeModelGraph):
             if hasattr(head, 'integral'):  # GFL predicts a distribution over the distance to each edge, in cells
                 stride = head.prior_generator.strides[level][0]
                 priors = head.anchor_center(priors)
-                deltas = head.integral(deltas) * stride
+                deltas = expected_distances(deltas, head.integral.project) * stride
 
             boxes = decode_boxes(head.bbox_coder, priors, deltas, bounds)
             scores = logits.flatten()[logit_indices].sigmoid()

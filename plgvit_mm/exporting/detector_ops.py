@@ -46,6 +46,13 @@ def top_k_of_each_image(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return (indices + image_indices * length).flatten(), image_indices.flatten()
 
 
+def expected_distances(logits: Tensor, distances: Tensor) -> Tensor:
+    """Turn GFL's logits over ``distances``, for each of a box's four edges, into the ``(boxes, 4)`` mean distances."""
+    probabilities = logits.reshape(-1, len(distances)).softmax(1)
+    # With a vector in place of this column, ONNX Runtime would do one multiplication for each row.
+    return (probabilities @ distances[:, None]).reshape(-1, 4)
+
+
 def decode_boxes(coder: Any, priors: Tensor, deltas: Tensor, bounds: Tensor) -> Tensor:
     """Decode boxes with the model's box coder, and clip them to ``bounds``, which is width, height, width, height."""
     boxes = coder.decode(priors, deltas).reshape(-1, 4)

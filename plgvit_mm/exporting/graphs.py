@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError
 from ..ops import separable
+from .backbone_stages import rewrite_stages
 
 # For the input and then for each output: its name, and a name for each of its axes whose size is free.
 DynamicAxes = dict[str, dict[int, str]]
@@ -71,6 +72,7 @@ class Graph(nn.Module):
         super().__init__()
         self.model = copy.deepcopy(model)
         _replace_unexportable_layers(self.model)
+        rewrite_stages(self.model)
 
 
 class BackboneGraph(Graph):

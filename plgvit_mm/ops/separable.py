@@ -49,12 +49,15 @@ def along_width(matrix: Tensor, x: Tensor) -> Tensor:
     return out.reshape(batch, height, -1, channels)
 
 
-def _max_along(x: Tensor, dim: int, size: int) -> Tensor:
-    length = x.shape[dim]
-    start, end = _bins(length, size, x.device)
+def bin_indices(length: int, size: int, device: torch.device) -> Tensor:
+    """Return the indices in each of ``size`` adaptive bins, as one row each. A shorter bin repeats its last index."""
+    start, end = _bins(length, size, device)
     longest_bin = length // size + 2
-    # A shorter bin repeats its last element.
-    index = torch.minimum(start + torch.arange(longest_bin, device=x.device), end - 1)
+    return torch.minimum(start + torch.arange(longest_bin, device=device), end - 1)
+
+
+def _max_along(x: Tensor, dim: int, size: int) -> Tensor:
+    index = bin_indices(x.shape[dim], size, x.device)
     shape = [*x.shape[:dim], size, -1, *x.shape[dim + 1 :]]
     bins = x.index_select(dim, index.flatten()).reshape(shape)
     return bins.max(dim + 1).values
