@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import plgvit_mm
+from plgvit_mm.data.formats.table_numbers import decimal_mark_of, read_coordinate
 from plgvit_mm.data.object_masks import CroppedMask, as_rle
 from plgvit_mm.outputs import mark
 
@@ -74,6 +75,11 @@ def test_boxes_in_a_csv_file(header, row):
     assert {(item['height'], item['width']) for item in all_items()} == {(48, 64)}
 
 
+@pytest.mark.parametrize('cells', [('1,048', '2.5'), ('1.048', '2,5'), ('1\u00a0048', '2,5'), ('1.048,0', '2,500')])
+def test_other_numbers_of_the_file_tell_thousands_from_decimals(cells):
+    assert [read_coordinate(cell, decimal_mark_of(cells)) for cell in cells] == [1048, 2.5]
+
+
 def test_a_csv_column_gives_the_splits_and_an_empty_box_is_background():
     photos('images')
     put(
@@ -90,7 +96,8 @@ def test_a_csv_column_gives_the_splits_and_an_empty_box_is_background():
 @pytest.mark.parametrize(
     'header, row, cause',
     [
-        ('file,class,xmin,ymin,xmax,ymax', 'nut,16,12,"1,048",36', "line 2: the comma in '1,048'"),
+        ('file,class,xmin,ymin,xmax,ymax', 'nut,16,12,"1,048",36', "line 2: '1,048' may have decimals"),
+        ('file,class,xmin,ymin,xmax,ymax', 'nut,16,12,1.048,36', "line 2: '1.048' may have decimals"),
         ('file,class,xmin,ymin,xmax,ymax', 'nut,16,12,,36', "line 2: a coordinate is ''"),
         ('file,class,xmin,ymin,xmax,ymax', 'nut,big,16,12,48,36', 'line 2: it has more cells'),
         ('file,class,x,y,w,h', 'nut,44,24,32,24', '5 of the 5 boxes reach beyond their images'),

@@ -20,11 +20,11 @@ def add_counted_note(stats: DatasetStats, description: str, examples: Sequence[s
 
 
 def note_similar_class_names(stats: DatasetStats) -> None:
-    """Note the class names that differ only in letter case, spaces or Unicode form."""
+    """Note the class names that differ only in letter case, spaces, a full stop or Unicode form."""
     spellings = defaultdict(list)
     for name in stats.classes:
         normalised = unicodedata.normalize('NFKC', name).casefold()
-        without_spaces = ''.join(normalised.split())
+        without_spaces = ''.join(normalised.split()).rstrip('.')
         spellings[without_spaces].append(repr(name))
     similar = [' and '.join(names) for names in spellings.values() if len(names) > 1]
     add_counted_note(stats, 'class names are spelled in several ways, and each spelling is a separate class', similar)

@@ -53,6 +53,10 @@ def describe_unread_labels(data_files: DatasetFiles) -> str | None:
             way_out = _TABLE_COLUMNS if path.suffix.lower() in ('.csv', '.tsv') else _CONVERT
             return f'{data_files.relative(path)} may hold labels, in a form that is not read. {way_out}'
 
+    for path in paths:
+        if not path.stat().st_size:
+            return f'{data_files.relative(path)} is empty. If it should hold the labels, export it again'
+
     for path in data_files.label_files(('.csv', '.tsv', *UNREAD_LABEL_SUFFIXES)):
         way_out = _CONVERT
         if path.suffix.lower() in ('.csv', '.tsv'):

@@ -1,5 +1,6 @@
 """Small functions that several label formats use."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -17,6 +18,7 @@ T = TypeVar('T')
 XmlElement: TypeAlias = etree._Element
 
 DEFAULT_CLASS = 'object'  # the class of labels that name none
+_CONTROL_CHARACTER = re.compile(r'[\x00-\x1f\x7f]')
 
 
 def read_xml(path: Path) -> XmlElement:
@@ -69,6 +71,8 @@ def class_name(value: object) -> str:
     name = '' if value is None else nfc(str(value)).strip()
     if not name:
         raise BadRecord('it has no class')
+    if _CONTROL_CHARACTER.search(name):
+        raise BadRecord(f'the class {name!r} holds a line break or another control character')
     return name
 
 

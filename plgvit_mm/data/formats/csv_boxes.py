@@ -10,13 +10,14 @@ import numpy as np
 from mmengine.registry import DATASETS
 
 from ...errors import UserError
-from ..datasets.boxes import BadRecord, label_error_context, parse_number
+from ..datasets.boxes import BadRecord, label_error_context
 from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, Layout
 from .base import BOX_TASKS, Format
 from .common import DEFAULT_CLASS, class_name, new_item
 from .label_table import CLASS_COLUMNS, LabelTable, Row, is_empty, previews_of_tables, read_table
 from .listed_images import ImageLookup, layout_of_listings
+from .table_numbers import decimal_mark_of, read_coordinate
 
 _LEFT = ('xmin', 'x1', 'left', 'bboxxmin', 'bboxleft', 'xtl')
 _TOP = ('ymin', 'y1', 'top', 'bboxymin', 'bboxtop', 'ytl')
@@ -31,8 +32,6 @@ _IMAGE_HEIGHT = ('imageheight', 'imgheight', 'height')
 
 _NUMBER = re.compile(r'-?\d+([.,]\d+)?')
 _WHOLE_NUMBER = re.compile(r'[1-9]\d{0,8}(\.0+)?')
-_DECIMAL_COMMA = re.compile(r'-?\d+,\d+')
-_THOUSANDS_COMMA = re.compile(r'-?[1-9]\d{0,2},\d{3}')
 _MAX_FRACTION = 1.5  # If no coordinate is larger, all are fractions of the image.
 _REVERSED_REMARK = 'boxes have their corners reversed, and are read the right way round'
 _BOX_AND_NO_BOX_REMARK = 'images have both a row with a box and a row without one'
@@ -95,21 +94,14 @@ def _box_cells(row: Row, columns: _Columns) -> list[str]:
     return [] if all(map(is_empty, cells)) else cells
 
 
-def _has_decimal_commas(rows: list[Row], columns: _Columns) -> bool:
-    """Return whether some number has a comma that cannot separate thousands."""
+def _decimal_mark(rows: list[Row], columns: _Columns) -> str | None:
+    """Return the decimal mark of a table's boxes, if their numbers show it."""
+    if len(columns.box) == 1:  # In a list, commas separate the numbers.
+        return '.'
+    cells = []
     for row in rows:
-        for cell in _box_cells(row, columns):
-            if _DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS_COMMA.fullmatch(cell):
-                return True
-    return False
-
-
-def _read_number(cell: str, decimal_commas: bool) -> float:
-    if _THOUSANDS_COMMA.fullmatch(cell) and not decimal_commas:
-        raise BadRecord(f'the comma in {cell!r} may separate thousands or decimals. Save numbers without it')
-    if _DECIMAL_COMMA.fullmatch(cell):
-        cell = cell.replace(',', '.')
-    return parse_number(cell, 'a coordinate')
+        cells += _box_cells(row, columns)
+    return decimal_mark_of(cells)
 
 
 def _to_corners(numbers: Sequence[float], form: _Form) -> list[float]:
@@ -124,9 +116,9 @@ def _to_corners(numbers: Sequence[float], form: _Form) -> list[float]:
     return [x, y, x + width, y + height]
 
 
-def _add_box(item: Item, row: Row, columns: _Columns, decimal_commas: bool) -> None:
+def _add_box(item: Item, row: Row, columns: _Columns, decimal_mark: str | None) -> None:
     """Add a row's box to the instances of its image."""
-    numbers = [_read_number(cell, decimal_commas) for cell in _box_cells(row, columns)]
+    numbers = [read_coordinate(cell, decimal_mark) for cell in _box_cells(row, columns)]
     x1, y1, x2, y2 = _to_corners(numbers, columns.form)
     if x1 > x2 or y1 > y2:
         item['remarks'].append(_REVERSED_REMARK)
@@ -198,7 +190,7 @@ class CSVBoxDataset(FolderBoxDataset):
         columns = box_columns(table)
         if columns is None:
             raise UserError(f'{table.path}: it has no columns for boxes, such as {_Form.CORNERS.value}.')
-        decimal_commas = _has_decimal_commas(table.rows, columns)
+        decimal_mark = _decimal_mark(table.rows, columns)
 
         images = ImageLookup(self.data_prefix['img'])
         rows_by_image: dict[Path, list[Row]] = {}
@@ -211,7 +203,7 @@ class CSVBoxDataset(FolderBoxDataset):
             rows_with_box = [row for row in rows if _box_cells(row, columns)]
             for row in rows_with_box:
                 with label_error_context(table.path, f'line {row.line}'):
-                    _add_box(item, row, columns, decimal_commas)
+                    _add_box(item, row, columns, decimal_mark)
             if 0 < len(rows_with_box) < len(rows):
                 item['remarks'].append(_BOX_AND_NO_BOX_REMARK)
             items.append(item)

@@ -1,5 +1,6 @@
 """The class of each image in a CSV file: in one column as on Kaggle, or as Roboflow's column of 0 and 1 per class."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,18 +9,21 @@ from typing import Any
 from mmengine.registry import DATASETS
 
 from ...errors import UserError, abridged
+from ..datasets.boxes import label_error_context
 from ..datasets.folder import Item
 from ..discovery.dataset_files import DatasetFiles, Layout
 from ..discovery.notes import add_counted_note
 from ..discovery.stats import DatasetStats
 from ..file_index import name_parts
 from .base import Format, PartContents
+from .common import class_name
 from .csv_boxes import box_columns
 from .folders import ClassFolderDataset
 from .label_table import CLASS_COLUMNS, LabelTable, Row, is_empty, previews_of_tables, read_table
 from .listed_images import ImageLookup, layout_of_listings
 
-_FLAGS = {'1': True, '1.0': True, 'true': True, '0': False, '0.0': False, 'false': False, '': False}
+_SET_FLAG = re.compile(r'1([.,]0+)?(e\+0+)?|true', re.IGNORECASE)
+_CLEAR_FLAG = re.compile(r'0([.,]0+)?(e\+0+)?|false|', re.IGNORECASE)
 _NO_CLASS_COLUMN = 'unlabeled'  # Roboflow's column for the images that have no class
 _MAX_SHARE_WITH_SEVERAL = 0.2  # With more images that have several classes, that is no slip but the task.
 
@@ -36,15 +40,22 @@ def _other_columns(table: LabelTable) -> list[int]:
     return columns
 
 
+def _is_flag(cell: str) -> bool:
+    return bool(_SET_FLAG.fullmatch(cell) or _CLEAR_FLAG.fullmatch(cell))
+
+
 def _class_columns(table: LabelTable) -> list[int]:
     """Return the one column of class names, or the columns of 0 and 1 for each class, or no columns."""
     others = _other_columns(table)
-    flag_columns = [index for index in others if all(row.cells[index].lower() in _FLAGS for row in table.rows)]
+    flag_columns = [index for index in others if all(_is_flag(row.cells[index]) for row in table.rows)]
     titled = table.column(CLASS_COLUMNS)
-    has_only_flags = any(table.header) and len(others) > 1 and flag_columns == others
-    # A class may itself be called "label" or "target".
-    if has_only_flags and (titled is None or all(len(_classes_of(table, others, row)) <= 1 for row in table.rows)):
-        return others
+    if any(table.header) and len(flag_columns) > 1:
+        if titled is None and flag_columns == others:
+            return flag_columns
+        # The flags may lie beside other columns, and a class may itself be called "label" or "target".
+        exactly_one_is_set = all(len(_set_flags(table, flag_columns, row)) == 1 for row in table.rows)
+        if exactly_one_is_set and titled in (None, *flag_columns):
+            return flag_columns
     if titled is None and len(others) != 1:
         return []
 
@@ -57,13 +68,20 @@ def _class_columns(table: LabelTable) -> list[int]:
     return [column]
 
 
+def _set_flags(table: LabelTable, columns: Sequence[int], row: Row) -> list[str]:
+    """Return the titles of the columns in which a row has a 1."""
+    return [table.header[index] for index in columns if _SET_FLAG.fullmatch(row.cells[index])]
+
+
 def _classes_of(table: LabelTable, columns: Sequence[int], row: Row) -> list[str]:
     """Return the class names that a row gives to its image."""
     if len(columns) == 1:
         cell = row.cells[columns[0]]
-        return [] if is_empty(cell) else [cell]
-    names = [table.header[index] for index in columns if _FLAGS[row.cells[index].lower()]]
-    return [name for name in names if name.lower() != _NO_CLASS_COLUMN]
+        names = [] if is_empty(cell) else [cell]
+    else:
+        names = [name for name in _set_flags(table, columns, row) if name.lower() != _NO_CLASS_COLUMN]
+    with label_error_context(table.path, f'line {row.line}'):
+        return [class_name(name) for name in names]
 
 
 @DATASETS.register_module()
@@ -145,9 +163,10 @@ class CsvClasses(Format):
 
             unused = [table.header[index] for index in _other_columns(table) if index not in columns]
             if unused:
+                used = abridged(repr(table.header[index]) for index in columns)
                 notes.append(
-                    f'{data_files.relative(table.path)}: the classes are read from the column '
-                    f'{table.header[columns[0]]!r}, and not from {abridged(map(repr, unused), 5)}.'
+                    f'{data_files.relative(table.path)}: the classes are read from {used}, '
+                    f'and not from {abridged(map(repr, unused), 5)}.'
                 )
         layout = layout_of_listings(data_files, self.name, listings)
         if layout:

@@ -143,7 +143,8 @@ def _find_header(rows: Sequence[Row]) -> int | None:
     candidates = []
     for index, row in enumerate(rows[:_FIRST_ROWS]):
         if any(_names_an_image(cell) for cell in row.cells):
-            return candidates[-1] if candidates else None
+            titled = [earlier for earlier in candidates if _find_image_column(rows[earlier].cells, rows=[]) is not None]
+            return max(titled or candidates, default=None)
         if sum(bool(cell) for cell in row.cells) > 1:
             candidates.append(index)
     for index in candidates:  # The images are named without their suffix.
@@ -162,6 +163,17 @@ def _find_image_column(header: list[str], rows: Sequence[Row]) -> int | None:
     return titled[0] if titled else None
 
 
+def _without_margins(rows: list[Row], image_column: int) -> list[Row]:
+    """Drop a row of units above the file names, and totals or remarks below them."""
+    with_file_name = [index for index, row in enumerate(rows) if '.' in row.cells[image_column]]
+    if len(with_file_name) <= len(rows) / 2:  # The images are named without their suffix.
+        return rows
+    end = len(rows)
+    while end > with_file_name[-1] + 1 and rows[end - 1].cells[image_column]:
+        end -= 1
+    return rows[with_file_name[0] : end]
+
+
 def _parse(path: Path, text: str) -> LabelTable | None:
     """Return the table in some text, or ``None`` if no column names images. A long row keeps its extra cells."""
     rows = list(_rows(path, text, _choose_delimiter(path, text)))
@@ -176,7 +188,7 @@ def _parse(path: Path, text: str) -> LabelTable | None:
     image_column = _find_image_column(header, rows)
     if image_column is None or len(header) < 2:
         return None
-    return LabelTable(path, header, rows, image_column)
+    return LabelTable(path, header, _without_margins(rows, image_column), image_column)
 
 
 def read_table(path: Path) -> LabelTable:

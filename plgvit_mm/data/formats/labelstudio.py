@@ -36,6 +36,7 @@ _TASK_KEY = re.compile(rb'"result"\s*:\s*\[|"data"\s*:\s*\{')
 _SHAPES = ('rectangle', 'polygon', 'ellipse')
 _SHAPES_WITHOUT_AREA = ('keypoint', 'vector')
 _PAINTED_SHAPES = ('brush', 'bitmask', 'magicwand')
+_TYPES_WITHOUT_SHAPE = ('labels', 'choices', 'taxonomy', 'textarea', 'number', 'datetime', 'rating', 'relation')
 _SEVERAL_REMARK = 'images have several annotations, of which the ground truth or else the last is used'
 
 
@@ -117,8 +118,10 @@ def _add_results(item: Item, results: list[JsonObject]) -> None:
                 'it has a painted mask, which is not read from this format. '
                 'Export the project as "Brush labels to COCO"'
             )
+        if result['type'] in _TYPES_WITHOUT_SHAPE:
+            continue
         if shape not in (*_SHAPES, *_SHAPES_WITHOUT_AREA):
-            continue  # no region, but a choice, a comment or a relation
+            raise BadRecord(f'a result has the unknown type {result["type"]!r}')
         instance = _read_shape(shape, result['value'], item) if shape in _SHAPES else None
         if instance is None:
             item['remarks'].append(NO_AREA_REMARK)

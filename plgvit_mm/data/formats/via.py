@@ -99,6 +99,8 @@ def _read_shape(shape: Mapping[str, Any]) -> Item | None:
     elif shape['name'] in ('polygon', 'polyline'):
         for x, y in zip(shape['all_points_x'], shape['all_points_y'], strict=True):
             polygon += [parse_number(x, 'a coordinate'), parse_number(y, 'a coordinate')]
+    elif shape['name'] != 'point':
+        raise BadRecord(f'the shape {shape["name"]!r} is unknown')
     if len(polygon) < 6:
         return None
     return dict(bbox=extent([polygon]), mask=[polygon])
