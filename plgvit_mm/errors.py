@@ -12,7 +12,7 @@ _FULL_INSTALL_MODULES = frozenset(
     (
         *('torch', 'torchvision', 'safetensors'),
         *('mmengine', 'mmcv', 'mmdet', 'mmseg', 'mmpretrain'),
-        *('ftfy', 'jinja2', 'regex', 'rich', 'scipy', 'wrapt', 'yapf'),
+        *('ftfy', 'jinja2', 'regex', 'rich', 'scipy', 'yapf'),
     )
 )
 

@@ -39,6 +39,9 @@ def test_every_kind_of_input_gives_the_same_result(trained, photo, name):
     expected = from_file.to_dict()
     assert model.predict(Image.open('photo.png'), threshold=0).to_dict() == expected
     assert model.predict(photo, threshold=0).to_dict() == expected
+    content = Path('photo.png').read_bytes()
+    assert model.predict(content, threshold=0).to_dict() == expected
+    assert model.predict([bytearray(content)], threshold=0)[0].to_dict() == expected
     assert model.predict(photo[..., ::-1], rgb=True, threshold=0).to_dict() == expected
 
 
@@ -67,6 +70,8 @@ def test_a_mask_rcnn_keeps_its_task_after_training(trained):
         (np.zeros((64, 96, 3)), 'must be uint8'),
         ([3], 'must be a path'),
         ('gone.jpg', 'gone.jpg'),
+        (b'no image', 'The given bytes: cannot read the image'),
+        (b'', 'The given bytes: cannot read the image'),
     ],
 )
 def test_what_is_no_image_is_refused(trained, image, message):
@@ -136,6 +141,7 @@ def test_saved_labels_are_read_back(trained, label_format):
     classes = Config.fromfile('my.py').metainfo.classes
     items_by_initial = {Path(item['img_path']).name[0]: item for item in items('train') + items('val')}
     tolerance = 0.51 if label_format == 'voc' else 0.02  # VOC holds whole pixels
+    compared = 0
     for record in records:
         item = items_by_initial[record['file'][0]]
         assert len(item['instances']) + len(item['left_out']) == len(record['objects'])
@@ -144,6 +150,8 @@ def test_saved_labels_are_read_back(trained, label_format):
             if min(x2 - x1, y2 - y1) > 2:
                 boxes = [box['bbox'] for box in item['instances'] if classes[box['bbox_label']] == predicted['name']]
                 assert np.abs(np.subtract(boxes, predicted['box'])).max(1).min() <= tolerance
+                compared += 1
+    assert compared >= len(records)
 
 
 def test_a_video_that_cannot_be_played_fails_the_command(trained, capsys):
@@ -193,6 +201,7 @@ def report_and_results(trained, name, **options):
 @pytest.mark.slow
 def test_a_detectors_test_by_tiles_scores_what_predict_gives(trained):
     report, results = report_and_results(trained, 'mask_rcnn', tile=48, tta=True)
+    assert sum(len(result) for result in results) > 0
     assert [row['predicted'] for row in report['counts']] == [len(result) for result in results]
 
 
@@ -201,4 +210,5 @@ def test_a_segmenters_test_by_tiles_scores_what_predict_gives(trained):
     report, results = report_and_results(trained, 'semantic_fpn', tile=48)
     # The last two rows of each mask are unlabelled, so the report does not count them.
     pixel_counts = sum(np.bincount(result.labels[:-2].ravel(), minlength=3) for result in results)
+    assert pixel_counts.sum() > 0
     assert [row['predicted'] for row in report['classes']] == pixel_counts.tolist()
