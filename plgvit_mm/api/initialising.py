@@ -122,6 +122,14 @@ def init(
             group=_MODEL,
         ),
     ] = None,
+    mirror: Annotated[
+        str | None,
+        Option(
+            Choice(['yes', 'no']),
+            'whether training also uses mirrored images (default: yes, unless a mirror turns one class into another)',
+            group=_MODEL,
+        ),
+    ] = None,
     batch_size: Annotated[
         int | None, Option(POSITIVE_INTEGER, 'the images in one optimiser step, over all GPUs', group=_MODEL)
     ] = None,
@@ -196,6 +204,7 @@ def init(
             scratch=scratch,
             image_size=image_size,
             tile=tile,
+            mirror=mirror,
             batch_size=batch_size,
             epochs=epochs,
         )
@@ -226,7 +235,9 @@ def init(
     model = model or default_model(stats, task)
     if not pretrained and not scratch:
         start = prefer_whole_model(start, model)
-    plan = choose_plan(stats, model, start, image_size=image_size, tile=tile, batch_size=batch_size, epochs=epochs)
+    plan = choose_plan(
+        stats, model, start, image_size=image_size, tile=tile, mirror=mirror, batch_size=batch_size, epochs=epochs
+    )
 
     index = output_file(None, config.with_suffix(INDEX_SUFFIX), force)  # another config may use an index that is there
     text = config_text(stats, plan, start, index.name)

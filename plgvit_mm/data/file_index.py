@@ -32,11 +32,14 @@ def name_parts(name: str | Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> 
         At least one part. An empty path gives ``('',)``.
     """
     text = nfc(str(name)).casefold().replace('\\', '/')
-    stem, suffix = os.path.splitext(text)
-    if suffix in suffixes:
-        text = stem
-    parts = tuple(part for part in text.split('/') if part not in ('', '.'))
-    return parts or ('',)
+    if suffixes:
+        stem, suffix = os.path.splitext(text)
+        if suffix in suffixes:
+            text = stem
+    parts = text.split('/')
+    if '' in parts or '.' in parts:
+        parts = [part for part in parts if part not in ('', '.')]
+    return tuple(parts) or ('',)
 
 
 def has_tag(path: Path, tag: str) -> bool:

@@ -104,6 +104,7 @@ def _describe_settings(stats: DatasetStats, plan: Plan, start: Start) -> list[st
     short_side, long_side = stats.size
     lines += [
         row('Image size', f'{input_size}; your images are typically {long_side}×{short_side} (--image-size, --tile)'),
+        row('Mirroring', f'{plan.mirroring} (--mirror)'),
         row('Batch size', f'{plan.batch} (--batch-size)'),
         row('Epochs', f'{plan.epochs}, which is {plan.steps:,} steps (--epochs)'),
     ]

@@ -72,7 +72,7 @@ def test_the_summary_says_where_the_data_is_and_what_was_chosen(capsys):
     assert 'Train        6 images in data/JPEGImages/, with their labels in data/Annotations/' in summary
     assert 'Model        gfl (--model)' in summary
     assert 'Epochs       2, which is 4 steps (--epochs)' in summary
-    assert summary.endswith('Wrote my.py. Next, run: plgvit check my.py\n')
+    assert summary.endswith('Wrote my.py and my.index. Next, run: plgvit check my.py\n')
 
 
 @pytest.mark.parametrize('task', ['detection', 'instances'])

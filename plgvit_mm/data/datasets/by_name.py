@@ -15,7 +15,7 @@ from ..formats import FORMATS
 from ..index.folders import has_numbered_classes, source_exists
 from ..index.images import FoundImage, ImageDescriber
 from ..index.records import DataFolder
-from .folder import NEW_CLASS_REMEDY, FolderBoxDataset, FolderDataset, Item, check_class_names, without_images
+from .folder import NEW_CLASS_REMEDY, FolderBoxDataset, Item, check_class_names, without_images
 
 _LARGEST_MASK_VALUE = 65535
 
@@ -108,8 +108,6 @@ class ByNameDataset(BaseDataset):
         if folder.mask_values:
             metainfo['mask_values'] = tuple(folder.mask_values)
             arguments['ignore_values'] = tuple(folder.ignore_values)
-        if issubclass(reader_class, FolderDataset):
-            arguments['skip_missing'] = True
         if issubclass(reader_class, FolderBoxDataset):
             arguments['with_mask'] = self.with_mask
             arguments['use_crowds'] = self.use_crowds or arguments.get('use_crowds', False)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -151,11 +151,9 @@ class _IndexBuilder:
             return
         candidates = []
         for image, labels in zip(drawn, self._labels_of(drawn), strict=True):
-            sequence: Hashable | None = None
-            if self.plans[image.folder].sources_are_sequences:
-                sequence = (image.folder, image.source)
             split = self.split_of_hash.get(image.hash)
-            candidates.append(Candidate(image.folder, image.path, image.hash, labels, split, sequence))
+            is_sequence = self.plans[image.folder].sources_are_sequences
+            candidates.append(Candidate(image.folder, image.path, image.hash, labels, split, image.source, is_sequence))
         draw_splits(candidates, self.result.index.val_fraction)
         for candidate in candidates:
             if candidate.split:

@@ -18,7 +18,8 @@ class Candidate:
         hash: The hash of its file.
         labels: The classes in it.
         split: Its split, or ``None`` until it is drawn.
-        sequence: What identifies its video, if its source of labels looks like one.
+        source: The index of its source of labels in the data folder.
+        source_is_sequence: Whether that source looks like one video.
     """
 
     folder: int
@@ -26,7 +27,8 @@ class Candidate:
     hash: str
     labels: Labels
     split: str | None = None
-    sequence: Hashable | None = None
+    source: int = 0
+    source_is_sequence: bool = False
 
 
 def draw_splits(candidates: Sequence[Candidate], fraction: float) -> None:
@@ -44,7 +46,8 @@ def draw_splits(candidates: Sequence[Candidate], fraction: float) -> None:
     photo_keys = photo_keys_of(file_keys)
     sequence_keys: list[Hashable] = []
     for candidate, key in zip(candidates, sequence_keys_of(photo_keys), strict=True):
-        sequence_keys.append(first_with_hash[candidate.hash].sequence or key)
+        original = first_with_hash[candidate.hash]
+        sequence_keys.append((original.folder, original.source) if original.source_is_sequence else key)
 
     if any(candidate.split for candidate in candidates):
         _join_relatives(candidates, photo_keys)
@@ -55,9 +58,12 @@ def draw_splits(candidates: Sequence[Candidate], fraction: float) -> None:
         held, balanced = _hold_out(candidates, sequence_keys, fraction)
         if not balanced:
             held = set()
+    # Sources may differ as classes do, so validation gets some of each, unless there are too many for its size.
+    source_count = len({(candidate.folder, candidate.source) for candidate in candidates})
+    from_each_source = 1 < source_count <= fraction * len(candidates)
     for keys in (photo_keys, file_keys):
         if not held:
-            held, _ = _hold_out(candidates, keys, fraction)
+            held, _ = _hold_out(candidates, keys, fraction, from_each_source)
     for candidate in candidates:
         if candidate.split is None:
             candidate.split = 'val' if candidate in held else 'train'
@@ -75,7 +81,7 @@ def _join_relatives(candidates: Sequence[Candidate], keys: Sequence[Hashable]) -
 
 
 def _hold_out(
-    candidates: Sequence[Candidate], keys: Sequence[Hashable], fraction: float
+    candidates: Sequence[Candidate], keys: Sequence[Hashable], fraction: float, from_each_source: bool = False
 ) -> tuple[set[Candidate], bool]:
     """Return the images for validation, with those that are there already, and whether that split is balanced."""
     members: dict[Hashable, list[Candidate]] = defaultdict(list)
@@ -93,6 +99,8 @@ def _hold_out(
     for group, images in members.items():
         for image in images:
             labels[group].update(image.labels)
+            if from_each_source:
+                labels[group].add((image.folder, image.source))
     held_groups = hold_out_groups(sizes, labels, fraction, decided)
 
     held = set()
