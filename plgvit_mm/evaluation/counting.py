@@ -28,15 +28,19 @@ class CountingRule:
     Attributes:
         iou: Two boxes of different classes show one object if their IoU is above this.
         shared_labels: The pairs of classes that the training labels put on one box. Both of them are counted.
+        has_nms: Whether the same IoU holds for boxes of one class. Those can then only come from different views.
     """
 
     iou: float = SAME_OBJECT_IOU
     shared_labels: frozenset[frozenset[int]] = frozenset()
+    has_nms: bool = False
 
     def kept_indices(self, boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return the index of the best box of each object. The boxes must be sorted by score, the highest first."""
         stronger, weaker, ious = overlapping_pairs(boxes, boxes, self.iou)
-        is_rival = (stronger < weaker) & (ious > self.iou) & (labels[stronger] != labels[weaker])
+        is_rival = (stronger < weaker) & (ious > self.iou)
+        if not self.has_nms:
+            is_rival &= labels[stronger] != labels[weaker]
         rivals = sorted(zip(stronger[is_rival].tolist(), weaker[is_rival].tolist(), strict=True))
 
         is_kept = np.ones(len(boxes), bool)

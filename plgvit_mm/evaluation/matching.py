@@ -1,4 +1,4 @@
-"""Matching detections to objects, naming the fault of each wrong detection, and choosing a score threshold."""
+"""Compares boxes, and matches detections to labelled objects for counting."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,14 +11,8 @@ from .overlaps import overlapping_pairs
 if TYPE_CHECKING:
     from .coco import ImageDetections
 
-# What a detection can be. The constants are indices into KINDS, and every kind after IGNORED is an error.
-KINDS = ('right', 'ignored', 'duplicate', 'wrong class', 'poor box', 'background')
-RIGHT, IGNORED, DUPLICATE, WRONG_CLASS, POOR_BOX, BACKGROUND = range(len(KINDS))
-NO_OBJECT = -1
-
 DEFAULT_THRESHOLD = 0.3  # the score threshold of a model for which validation has not chosen one
 _MATCH_IOU = 0.5
-_POOR_BOX_IOU = 0.1
 
 
 def box_iou(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np.ndarray:
@@ -42,83 +36,6 @@ def _to_xywh(boxes: np.ndarray) -> np.ndarray:
     converted = np.array(boxes, np.float64, order='C')
     converted[:, 2:] -= converted[:, :2]
     return converted
-
-
-@dataclass(frozen=True)
-class Matches:
-    """The result of matching one image. Its objects are the labelled instances that are not crowds.
-
-    Attributes:
-        kinds: The kind of each detection, as an index into ``KINDS``.
-        object_indices: For each detection, the object that it found or got wrong, or ``NO_OBJECT``.
-        object_labels: The class index of each object.
-    """
-
-    kinds: np.ndarray
-    object_indices: np.ndarray
-    object_labels: np.ndarray
-
-
-def _best_object(ious: np.ndarray, is_candidate: np.ndarray, min_iou: float) -> int:
-    """Return the index of the candidate with the highest IoU, or ``NO_OBJECT`` if none reaches ``min_iou``."""
-    candidate_ious = np.where(is_candidate, ious, 0)
-    if candidate_ious.max(initial=0) < min_iou:
-        return NO_OBJECT
-    return int(candidate_ious.argmax())
-
-
-def _kind_of_error(ious: np.ndarray, same_class: np.ndarray) -> tuple[int, int]:
-    """Return the kind of a wrong detection and the index of the object that it concerns, from its IoU with each."""
-    rules = (
-        (DUPLICATE, same_class, _MATCH_IOU),
-        (WRONG_CLASS, ~same_class, _MATCH_IOU),
-        (POOR_BOX, same_class, _POOR_BOX_IOU),
-    )
-    for kind, is_candidate, min_iou in rules:
-        object_index = _best_object(ious, is_candidate, min_iou)
-        if object_index != NO_OBJECT:
-            return kind, object_index
-    return BACKGROUND, NO_OBJECT
-
-
-def match_detections(image: 'ImageDetections', threshold: float = 0.0) -> Matches:
-    """Match the detections of an image to its objects, as pycocotools does at an IoU of 0.5.
-
-    From the highest score down, each detection takes the unmatched object of its class that it overlaps most. A
-    detection that gets no object is ignored if it lies in a crowd of its class, and is an error otherwise.
-
-    Args:
-        image: The ground truth and the detections.
-        threshold: The lowest score of a detection to match.
-    """
-    true_boxes = np.array([instance['bbox'] for instance in image.truth], float).reshape(-1, 4)
-    true_labels = np.array([instance['bbox_label'] for instance in image.truth], int)
-    is_crowd = np.array([instance['ignore_flag'] for instance in image.truth], bool)
-    object_boxes = true_boxes[~is_crowd]
-    object_labels = true_labels[~is_crowd]
-    is_unmatched = np.ones(len(object_labels), bool)
-
-    detection_count = np.count_nonzero(image.scores >= threshold)
-    kinds = np.full(detection_count, BACKGROUND)
-    object_indices = np.full(detection_count, NO_OBJECT)
-    for index in range(detection_count):
-        box = image.boxes[index : index + 1]
-        label = image.labels[index]
-        ious = box_iou(box, object_boxes)[0]
-        same_class = object_labels == label
-
-        object_index = _best_object(ious, same_class & is_unmatched, _MATCH_IOU)
-        if object_index != NO_OBJECT:
-            kinds[index] = RIGHT
-            object_indices[index] = object_index
-            is_unmatched[object_index] = False
-            continue
-        crowd_boxes = true_boxes[is_crowd & (true_labels == label)]
-        if len(crowd_boxes) and box_iou(box, crowd_boxes, of_first=True).max() >= _MATCH_IOU:
-            kinds[index] = IGNORED
-        else:
-            kinds[index], object_indices[index] = _kind_of_error(ious, same_class)
-    return Matches(kinds, object_indices, object_labels)
 
 
 @dataclass(frozen=True)

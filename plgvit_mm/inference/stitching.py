@@ -14,7 +14,7 @@ from ..data.tile_grid import OVERLAP
 from ..evaluation.matching import box_iou
 from .merging import SAME_OBJECT_IOU, Candidate, CandidateArrays, group_duplicates, sorted_by_score
 
-_EDGE_MARGIN = 0.01  # as a fraction of a tile's side: a box this near to an inner edge may have been cut by it
+_EDGE_MARGIN = 0.025  # as a fraction of a tile's side: a box this near to an inner edge may have been cut by it
 _COVERED_FRACTION = 0.7  # of a box's area: with more than this inside another box, it counts as covered
 _ALIGNED_FRACTION = 0.6  # of their common extent, which two pieces of one object must share along the seam
 

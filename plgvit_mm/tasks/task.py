@@ -119,10 +119,6 @@ class Task(InitDefaults, Generic[ResultType, Observation]):
             with_masks: Whether to keep the masks of predicted objects.
         """
 
-    def threshold(self, observations: list[Observation]) -> float | None:
-        """Return the score threshold that suits these validation images, or ``None`` if the task needs none."""
-        return None
-
     @abstractmethod
     def report(self, observations: list[Observation], meta: Metadata) -> 'Report':
         """Build the report of a test from what :meth:`observe` returned for each image."""

@@ -28,6 +28,12 @@ def test_a_dropped_box_drops_no_other():
     assert CountingRule().kept_indices(boxes, np.array([0, 1, 2])).tolist() == [0, 2]
 
 
+def test_boxes_of_one_class_are_merged_only_for_a_model_with_nms():
+    boxes = np.array([box_at(0)] * 2, float)
+    assert CountingRule(has_nms=True).kept_indices(boxes, np.zeros(2, int)).tolist() == [0]
+    assert CountingRule(has_nms=False).kept_indices(boxes, np.zeros(2, int)).tolist() == [0, 1]
+
+
 def test_only_the_classes_that_share_boxes_are_kept_together():
     rule = CountingRule(shared_labels=frozenset([frozenset([0, 2])]))
     assert rule.kept_indices(np.array([box_at(0)] * 3, float), np.array([0, 1, 2])).tolist() == [0, 2]

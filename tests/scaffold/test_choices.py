@@ -80,6 +80,14 @@ def test_only_labels_that_often_share_a_box_are_counted_twice(shared_count, expe
     assert model.get('test_cfg', {}).get('shared_boxes') == expected
 
 
+@pytest.mark.parametrize('step, nms', [(20, dict(iou_threshold=0.4)), (4, dict(iou_threshold=0.5)), (3, None)])
+def test_nms_is_as_strict_as_the_labelled_objects_allow(step, nms):
+    instances = [labelled(0, step * index, 0, 10) for index in range(50)]
+    stats = stats_of([dict(img_path='a.jpg', instances=instances)] * 4, size=(100, 1200))
+    model = BY_NAME['detection'].heads(stats, plan_for(stats), 64)['model']
+    assert model.get('test_cfg', {}).get('nms') == nms
+
+
 @pytest.mark.parametrize(
     'classes, mirror',
     [

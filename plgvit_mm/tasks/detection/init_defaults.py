@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ...errors import UserError, abridged
 from ..base import CLASSES, InitDefaults, Plan, Settings, mirror_steps, step
-from .label_statistics import classes_that_share_boxes, object_side_percentile
+from .label_statistics import classes_that_share_boxes, object_side_percentile, strict_nms_iou
 
 if TYPE_CHECKING:
     from ...data.discovery.stats import DatasetStats
@@ -52,8 +52,13 @@ def _counting_settings(stats: 'DatasetStats', plan: Plan) -> Settings:
         settings['mirror'] = False
     if plan.tile and not _objects_outgrow(stats, plan.tile):
         settings['overview'] = False
-    if plan.tile and not _is_two_stage(plan.model):
+    if _is_two_stage(plan.model):  # it inherits a minimum score of 0.05, and a strict NMS
+        return settings
+    if plan.tile:
         settings['score_thr'] = _TILE_MIN_SCORE
+    nms_iou = strict_nms_iou(stats)
+    if nms_iou:
+        settings['nms'] = dict(iou_threshold=nms_iou)
     return settings
 
 

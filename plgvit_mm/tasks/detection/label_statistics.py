@@ -16,6 +16,11 @@ _SAMPLED_IMAGES = 2000
 # Two classes share boxes if this share of the rarer one's objects does. Fewer are taken for mistakes in the labels.
 _MIN_SHARED_FRACTION = 0.05
 
+_STRICT_NMS_IOUS = (0.4, 0.5)
+_NMS_MARGIN = 0.05  # predicted boxes overlap a little more or less than the labelled ones
+_MAX_SUPPRESSED_FRACTION = 0.005  # of the labelled objects
+_MIN_OBJECTS_FOR_NMS = 200  # fewer say too little about how objects overlap
+
 
 def _boxes_and_labels(stats: 'DatasetStats') -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the objects of each image in a sample of the training images, without the crowds."""
@@ -33,6 +38,26 @@ def object_side_percentile(stats: 'DatasetStats', percentile: float) -> float:
     for boxes, _ in _boxes_and_labels(stats):
         sides += (boxes[:, 2:] - boxes[:, :2]).max(axis=1).tolist()
     return float(np.percentile(sides, percentile)) if sides else 0.0
+
+
+def strict_nms_iou(stats: 'DatasetStats') -> float | None:
+    """Return a low IoU for NMS if the labelled objects seldom overlap that much, and otherwise ``None``.
+
+    A second, worse box on an object hardly changes AP, but it does change the count.
+    """
+    object_count = 0
+    overlaps = []
+    for boxes, _ in _boxes_and_labels(stats):
+        object_count += len(boxes)
+        first, second, ious = overlapping_pairs(boxes, boxes, _STRICT_NMS_IOUS[0] - _NMS_MARGIN)
+        overlaps += ious[first < second].tolist()
+    if object_count < _MIN_OBJECTS_FOR_NMS:
+        return None
+    for iou in _STRICT_NMS_IOUS:
+        suppressed_count = sum(overlap > iou - _NMS_MARGIN for overlap in overlaps)
+        if suppressed_count <= _MAX_SUPPRESSED_FRACTION * object_count:
+            return iou
+    return None
 
 
 def classes_that_share_boxes(stats: 'DatasetStats') -> list[tuple[str, str]]:

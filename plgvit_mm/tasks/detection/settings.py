@@ -1,10 +1,10 @@
 """The settings of a detector that decide what it counts. They are the keys of its config's ``model.test_cfg``."""
 
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...evaluation.counting import SAME_OBJECT_IOU, CountingRule
+from ...evaluation.counting import CountingRule
 
 MAX_OBJECTS = 1000  # how many objects `predict` can find in one image or tile, unless the config allows more
 
@@ -52,12 +52,15 @@ def read_settings(test_cfg: Mapping[str, Any] | None, classes: Sequence[str]) ->
     for first, second in test_cfg.get('shared_boxes', ()):
         if first in classes and second in classes:
             shared_labels.add(frozenset((classes.index(first), classes.index(second))))
-    iou = (last_stage.get('nms') or {}).get('iou_threshold', SAME_OBJECT_IOU)
+    rule = CountingRule(shared_labels=frozenset(shared_labels))
+    nms = last_stage.get('nms') or {}
+    if nms.get('type') == 'nms' and nms.get('iou_threshold'):  # soft NMS keeps overlapping boxes on purpose
+        rule = replace(rule, iou=nms['iou_threshold'], has_nms=True)
 
     return DetectorSettings(
         min_score=last_stage.get('score_thr', 0.0),
         max_objects=max_objects if max_objects and max_objects > 0 else None,
-        rule=CountingRule(iou, frozenset(shared_labels)),
+        rule=rule,
         mirror=test_cfg.get('mirror', True),
         overview=test_cfg.get('overview', True),
     )

@@ -125,12 +125,6 @@ class DetectionTask(DetectionDefaults, Task[Detections, 'ImageDetections']):
         image_id = item.get('source_id', item.get('img_id'))
         return ImageDetections(item['img_path'], tuple(sample.ori_shape), truth, *objects, image_id)
 
-    def threshold(self, observations: list['ImageDetections']) -> float | None:
-        from ...evaluation.counting import CountingRule, choose_counting_threshold
-
-        score = choose_counting_threshold(observations, CountingRule())
-        return score.threshold if score else None
-
     def report(self, observations: list['ImageDetections'], meta: Metadata) -> 'Report':
         from ...evaluation.box_report import box_report
 
