@@ -5,24 +5,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 from .. import zoo
-from ..data.format_names import FormatName
 from ..errors import UserError
 from ..files import write_text
 from ..outputs import output_file
 from .options import File, Option, name_of, validated
+from .reading_options import (
+    READING,
+    Classes,
+    Columns,
+    Format,
+    IgnoreValue,
+    Images,
+    Labels,
+    Lists,
+    MaskBy,
+    MaskCut,
+    UseCrowds,
+    discovery_arguments,
+)
 from .values import (
     BOOLEAN,
     FILE,
-    FOLDER,
     IMAGE_SIDE,
     POSITIVE_INTEGER,
     TILE_SIDE,
     Choice,
     FilePath,
-    Integer,
     ListOf,
     Number,
     Text,
@@ -38,16 +49,8 @@ if TYPE_CHECKING:
 
 # The titles of the groups in --help.
 _MODEL = 'the model and its training (by default, chosen to suit the data)'
-_DATA = 'how to read the folder (init asks for these when it needs them)'
 
 _DATA_FOLDERS = ListOf(FilePath('DATA'), 'a folder or a list of folders', may_be_empty=True)
-_LABEL_PATHS = ListOf(FilePath('PATH'), 'a list of paths', may_be_empty=True)
-_IMAGE_FOLDERS = ListOf(FOLDER, 'a list of folders', may_be_empty=True)
-_LIST_FILES = ListOf(FILE, 'a list of files', takes_none=True)
-_CLASS_NAMES = ListOf(Text(), "a list of names, such as ['cat', 'dog']", may_be_empty=True)
-_MASK_VALUES = ListOf(
-    Integer('a mask value from 0 to 65535, or none', 0, 65535), 'a list of mask values from 0 to 65535', takes_none=True
-)
 _FRACTION = Number('a number above 0 and below 1', 0.000001, 0.999999)  # the config keeps six decimals
 
 
@@ -134,38 +137,22 @@ def init(
         int | None, Option(POSITIVE_INTEGER, 'the images in one optimiser step, over all GPUs', group=_MODEL)
     ] = None,
     epochs: Annotated[int | None, Option(POSITIVE_INTEGER, 'the number of epochs', group=_MODEL)] = None,
-    format: Annotated[str | None, Option(Choice(get_args(FormatName)), 'the label format', group=_DATA)] = None,
-    labels: Annotated[Sequence[File], Option(_LABEL_PATHS, 'use only these label files or folders', group=_DATA)] = (),
-    images: Annotated[Sequence[File], Option(_IMAGE_FOLDERS, 'use only these image folders', group=_DATA)] = (),
-    lists: Annotated[
-        Sequence[File] | None,
-        Option(_LIST_FILES, "the files that list each split's images, or a data.yaml; none uses no list", group=_DATA),
-    ] = None,
-    classes: Annotated[
-        Sequence[str], Option(_CLASS_NAMES, 'the class names for YOLO labels or masks, in order', group=_DATA)
-    ] = (),
-    ignore_value: Annotated[
-        Sequence[int] | None, Option(_MASK_VALUES, 'the mask values that mean "unlabelled", or none', group=_DATA)
-    ] = None,
-    columns: Annotated[
-        str | None,
-        Option(Choice(['boxes', 'polygons']), 'how to read YOLO lines with more than four coordinates', group=_DATA),
-    ] = None,
-    mask_by: Annotated[
-        str | None,
-        Option(Choice(['colour', 'index']), 'what gives the class of a pixel in a mask with a palette', group=_DATA),
-    ] = None,
-    mask_cut: Annotated[
-        int | None,
-        Option(POSITIVE_INTEGER, 'read masks as foreground and background, cut at this brightness', group=_DATA),
-    ] = None,
-    use_crowds: Annotated[
-        bool, Option(BOOLEAN, 'treat crowds and difficult objects as ordinary objects', group=_DATA)
-    ] = False,
+    format: Format = None,
+    labels: Labels = (),
+    images: Images = (),
+    lists: Lists = None,
+    classes: Classes = (),
+    ignore_value: IgnoreValue = None,
+    columns: Columns = None,
+    mask_by: MaskBy = None,
+    mask_cut: MaskCut = None,
+    use_crowds: UseCrowds = False,
     val_fraction: Annotated[
         float | None,
         Option(
-            _FRACTION, 'the share of images to validate on, if there is no validation split (default: 0.2)', group=_DATA
+            _FRACTION,
+            'the share of images to validate on, if there is no validation split (default: 0.2)',
+            group=READING,
         ),
     ] = None,
 ) -> 'Initialised | Updated':
@@ -306,14 +293,9 @@ def _unpacked(paths: list[Path], config: Path) -> tuple[list[Path], list[str]]:
 
 def _list_folder(root: Path, flags: Mapping[str, Any]) -> 'DatasetFiles':
     """List a data folder's files, to be read as the user's flags say."""
-    from ..data.discovery.dataset_files import DatasetFiles, DiscoveryOptions
+    from ..data.discovery.dataset_files import DatasetFiles
 
-    options = dict(flags)
-    labels = _paths_inside(root, '--labels', options.pop('labels'))
-    options['images'] = _paths_inside(root, '--images', options['images'])
-    if options['lists'] is not None:
-        options['lists'] = _paths_inside(root, '--lists', options['lists'])
-    return DatasetFiles(root, labels, DiscoveryOptions(**options))
+    return DatasetFiles(root, *discovery_arguments(root, flags))
 
 
 def _scan_folders(
@@ -346,16 +328,3 @@ def _task_of(model: str, requested_task: str | None) -> str:
     if requested_task not in (None, task):
         raise UserError(f'--model {model} is for --task {task}, not {requested_task}.')
     return task
-
-
-def _paths_inside(root: Path, flag: str, names: Sequence[File]) -> list[Path]:
-    return [_path_inside(root, flag, name) for name in names]
-
-
-def _path_inside(root: Path, flag: str, name: File) -> Path:
-    """Find a path in the data folder. It may be given relative to that folder, or to the current one."""
-    for candidate in (root / name, name):
-        path = Path(os.path.abspath(candidate))
-        if path.exists() and path.is_relative_to(root):
-            return path
-    raise UserError(f'{flag} {name}: no such file or folder in {root}.')

@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...errors import UserError, abridged
 from ..discovery.archives import is_archive, unpack
+from ..discovery.class_names import name_lists
 from ..discovery.dataset_files import DatasetFiles, DiscoveryOptions
 from ..discovery.notes import note_remarks
 from ..discovery.scan import scan_folder
+from ..mask_files import IGNORED
 from .folders import name_numbered_classes, record_of
 
 
@@ -35,6 +37,7 @@ def read_new_folder(
     classes: Sequence[str],
     mask_values: Sequence[int] = (),
     options: DiscoveryOptions | None = None,
+    labels: Sequence[Path] = (),
 ) -> NewFolder:
     """Find the labels of a folder in any format, and match their classes with a model's by name.
 
@@ -44,13 +47,20 @@ def read_new_folder(
         classes: The model's class names.
         mask_values: A segmenter's pixel value for each class. It is used if nothing in the folder names the values.
         options: How to read the folder, if that is ambiguous.
+        labels: The files and folders in which to look for labels. Empty means everywhere.
     """
     root = Path(os.path.abspath(os.path.expanduser(folder)))
     if is_archive(root):
         root = unpack(root, root.parent)
     if not root.is_dir():
         raise UserError(f'{folder}: not a folder. Give the folder that holds the images and their labels.')
-    scan = scan_folder(DatasetFiles(root, options=options), task)
+    data_files = DatasetFiles(root, labels, options)
+    options = data_files.options
+    if mask_values and options.ignore_value is None and not options.classes and not name_lists(data_files):
+        # The model knows its values, so there is nothing to ask. Any other value is a class that it lacks.
+        ignored = [] if IGNORED in mask_values else [IGNORED]
+        data_files.options = replace(options, ignore_value=ignored)
+    scan = scan_folder(data_files, task)
     name_numbered_classes(scan, classes, mask_values)
     note_remarks(scan.stats, scan.all_items())
 

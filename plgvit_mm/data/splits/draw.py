@@ -54,7 +54,7 @@ def draw_splits(candidates: Sequence[Candidate], fraction: float) -> None:
         _join_relatives(candidates, sequence_keys)
 
     held: set[Candidate] = set()
-    if len(set(sequence_keys)) >= MIN_SEQUENCES:
+    if MIN_SEQUENCES <= len(set(sequence_keys)) < len(set(photo_keys)):
         held, balanced = _hold_out(candidates, sequence_keys, fraction)
         if not balanced:
             held = set()
