@@ -77,6 +77,7 @@ def test_a_bad_image_loses_no_other_and_fails_the_command(trained, capsys):
 
 @pytest.mark.parametrize('name', ['faster_rcnn', 'upernet'])
 def test_a_video_gives_a_record_a_frame_and_a_video(trained, name):
+    pytest.importorskip('av')
     writer = cv2.VideoWriter('clip é.avi', cv2.VideoWriter.fourcc(*'MJPG'), 10, (96, 64))
     for number in range(4):
         writer.write(np.repeat(folders.mask(number)[..., None] * 60, 3, 2))
