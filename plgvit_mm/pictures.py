@@ -75,7 +75,7 @@ class Canvas:
         colour = _BLACK if label is None else self.colours[label]
         if label is not None:
             text = text.replace(self.classes[label], self._drawable_name(label), 1)
-        self._next_caption_top = self._draw_text(text, 0, self._next_caption_top, colour)
+        self._next_caption_top = self._draw_text(text, 0, self._next_caption_top, colour, margin=self.font_size)
 
     def legend(self, labels: Iterable[int]) -> None:
         """Add a caption with the number of ``labels``, and one with the count of each of the most common classes."""
@@ -157,12 +157,15 @@ class Canvas:
         name = self.classes[label]
         return name if can_draw(name) else f'class {label}'
 
-    def _draw_text(self, text: str, left: float, top: float, background: Colour) -> float:
-        """Write one line on a coloured rectangle, moved into the picture if necessary. Return its bottom edge."""
+    def _draw_text(self, text: str, left: float, top: float, background: Colour, margin: int = 0) -> float:
+        """Write one line on a coloured rectangle, moved into the picture if necessary. Return its bottom edge.
+
+        A ``margin`` on the right keeps a count apart from the digits of any score that lies under the rectangle.
+        """
         text = ' '.join(text.split())[:_MAX_TEXT_CHARACTERS]
         draw = ImageDraw.Draw(self.image)
         font = font_for(text, self.font_size)
-        width = draw.textlength(text, font) + _TEXT_PADDING
+        width = draw.textlength(text, font) + _TEXT_PADDING + margin
         height = self.font_size + _TEXT_PADDING
         left = max(0, min(left, self.size[0] - width))
         top = max(0, top)

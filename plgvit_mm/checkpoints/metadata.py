@@ -71,8 +71,9 @@ class CheckpointMetadata:
     def to_dict(self) -> dict[str, Any]:
         """Return the value to store as ``meta['plgvit']``."""
         stored = dict(format=FORMAT, **asdict(self))
-        if self.budget is None:
-            del stored['budget']  # readers of this format expect a dict, or no key
+        for key in ('budget', 'trained_on', 'validated_on'):  # A record without them stays as it was first written.
+            if not stored[key]:
+                del stored[key]
         return stored
 
 

@@ -76,7 +76,7 @@ WRONG_TYPES = [
     ('init', 'ignore_value', [-1], 'a list of mask values'),
     ('init', 'epochs', True, 'a positive integer'),
     ('init', 'force', 'no', 'True or False'),
-    ('init', 'data', None, 'a path'),
+    ('init', 'data', None, 'a folder or a list of folders'),
     ('check', 'options', ['train_cfg.max_epochs=1'], 'a dict of config keys'),
     ('train', 'time', '20m', 'a number of seconds'),
     ('train', 'resume', 1, 'a path, True or False'),
