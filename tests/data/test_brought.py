@@ -133,6 +133,18 @@ def test_kaggles_classes_without_the_unlabelled_and_the_contradictory():
     assert {Path(item['img_path']).parent.name for item in all_items()} == {'train'}
 
 
+def test_a_table_that_contradicts_the_class_folders_needs_the_format():
+    names = photos('cat', name='c{}.jpg') + photos('dog', name='d{}.jpg')
+    labels = ['cat'] * 4 + ['dog'] * 6
+    put(ROOT / 'table.csv', 'file,class\n' + ''.join(f'{n},{c}\n' for n, c in zip(names, labels, strict=True)))
+    (ROOT / 'broken_link.json').symlink_to('nowhere')
+    with pytest.raises(plgvit_mm.UserError, match="c4.jpg is in the folder cat, but line 6 .* 'dog'"):
+        init(task='classification')
+    for format_name, label in (('folders', 'cat'), ('csv_classes', 'dog')):
+        init(format=format_name)
+        assert classes_of('train', 'val')['c4.jpg'] == label
+
+
 def test_several_classes_for_most_images_are_refused():
     put(ROOT / '_classes.csv', 'filename,a,b\n' + ''.join(f'{name},1,1\n' for name in photos('.')))
     with pytest.raises(plgvit_mm.UserError, match='have several classes'):

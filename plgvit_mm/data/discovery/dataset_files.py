@@ -1,5 +1,6 @@
 """Lists the files in a data folder, and defines the records that describe how a label format reads them."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -254,7 +255,8 @@ def _list_files(root: Path, named: Sequence[Path]) -> list[Path]:
         below_root = [folder for folder in (path, *path.parents) if root in folder.parents]
         if any(is_marked(folder) for folder in below_root):
             paths += files_below(path if path.is_dir() else path.parent, suffixes)
-    return list(dict.fromkeys(paths))
+    # A broken link among the images is kept, so that the checks can name it.
+    return [path for path in dict.fromkeys(paths) if path.suffix.lower() in IMAGE_SUFFIXES or os.path.isfile(path)]
 
 
 def _restrict(files: list[Path], allowed: Sequence[Path]) -> list[Path]:

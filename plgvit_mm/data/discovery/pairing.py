@@ -351,7 +351,7 @@ def _holds_all(data_files: DatasetFiles, folder: Path, names: list[str]) -> bool
     if data_files.options.images and not any(map(folder.is_relative_to, data_files.options.images)):
         return False
     paths = (folder / name for name in names)
-    return all(path.is_file() and path.is_relative_to(data_files.root) for path in paths)
+    return all(os.path.isfile(path) and path.is_relative_to(data_files.root) for path in paths)
 
 
 def _base_folders(data_files: DatasetFiles, name: str, same_suffix: bool) -> set[Path]:

@@ -135,6 +135,25 @@ def _folders_may_be_the_classes(data_files: DatasetFiles, table: LabelTable) -> 
     return len({folder.name for folder in folders if not data_files.named_split(folder)}) > 1
 
 
+def _check_against_folders(data_files: DatasetFiles, table: LabelTable, columns: Sequence[int]) -> None:
+    """Raise if an image lies in the folder of one class, while the table gives it another."""
+    classes_of_rows = [_classes_of(table, columns, row) for row in table.rows]
+    all_classes = {name for names in classes_of_rows for name in names}
+    for row, names in zip(table.rows, classes_of_rows, strict=True):
+        image_name = row.cells[table.image_column]
+        folders = data_files.folders_of.get(name_parts(image_name)[-1], ())
+        if len(names) != 1 or len(folders) != 1:
+            continue
+        folder_name = folders[0].name
+        # Numbered folders are often no classes, although the classes are numbered too.
+        if folder_name in all_classes and folder_name != names[0] and not folder_name.isdecimal():
+            raise data_files.ambiguity_error(
+                f'{image_name} is in the folder {folder_name}, but line {row.line} of '
+                f'{data_files.relative(table.path)} gives it the class {names[0]!r}',
+                'Say which is right, with --format folders or --format csv_classes',
+            )
+
+
 class CsvClasses(Format):
     """The format of classes in a CSV file."""
 
@@ -159,6 +178,8 @@ class CsvClasses(Format):
             is_chosen = data_files.options.format == self.name
             if not columns or (not is_titled and not is_chosen and _folders_may_be_the_classes(data_files, table)):
                 continue
+            if not is_chosen:
+                _check_against_folders(data_files, table, columns)
             listings += table.listings({row.line for row in table.rows if _classes_of(table, columns, row)})
 
             unused = [table.header[index] for index in _other_columns(table) if index not in columns]
