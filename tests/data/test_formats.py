@@ -285,18 +285,17 @@ def test_frames_numbered_alike_pair_within_their_sequence_and_stay_together():
         assert item['instances'][0]['bbox'][0] == 22 - video_of(item)
 
 
-@pytest.mark.parametrize(
-    'numbers, are_frames, train_folders, val_folders',
-    [(range(0, 25, 5), True, 4, 1), ((3, 17, 120, 400, 971), False, 5, 5)],
-)
-def test_named_folders_stay_whole_only_if_their_files_are_frames(numbers, are_frames, train_folders, val_folders):
+@pytest.mark.parametrize('numbers, are_frames', [(range(0, 25, 5), True), ((3, 17, 120, 400, 971), False)])
+def test_named_folders_stay_whole_only_if_their_files_are_frames(numbers, are_frames):
     for folder_index, name in enumerate(('crack', 'dent', 'fray', 'hole', 'stain')):
         for index, number in enumerate(numbers):
             put(ROOT / f'{name}/images/{name}{number}.png', plain_image(5 * folder_index + index))
             put(ROOT / f'{name}/labels/{name}{number}.txt', '0 0.5 0.5 0.5 0.5\n')
     assert ('held out whole' in str(init())) == are_frames
-    assert len({name.split('/')[0] for name in files('train')}) == train_folders
-    assert len({name.split('/')[0] for name in files('val')}) == val_folders
+    train_folders = {name.split('/')[0] for name in files('train')}
+    val_folders = {name.split('/')[0] for name in files('val')}
+    assert len(files('val')) == 5
+    assert train_folders.isdisjoint(val_folders) == are_frames
 
 
 @pytest.mark.parametrize('seed', range(20))

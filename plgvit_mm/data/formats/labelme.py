@@ -15,7 +15,7 @@ from ..datasets.boxes import BadRecord, label_error_context, parse_number
 from ..datasets.folder import FolderBoxDataset, Item
 from ..discovery.dataset_files import DatasetFiles, DataSource, Layout, peek
 from ..discovery.pairing import by_folder, paired_layout
-from ..file_index import nfc
+from ..file_index import FileIndex, nfc
 from ..images import read_image
 from ..object_masks import CroppedMask, as_rle, ellipse, extent, joined
 from .base import BOX_AND_MASK_TASKS, Format
@@ -156,6 +156,13 @@ class LabelMeDataset(FolderBoxDataset):
         labelled = {item['img_path'] for item in items}
         self.unlabelled = [path for path in self.unlabelled if str(path) not in labelled]
         return items
+
+    def image_of(self, images: FileIndex, name: str, label: Path) -> Path | None:
+        """Find a label file's image by name, or else by its ``imagePath``, so that it does not count as missing."""
+        image = super().image_of(images, name, label)
+        if image is None and _is_labelme(label):
+            return _named_image(label, read_json(label))
+        return image
 
 
 def _part_by_image_path(data_files: DatasetFiles, label_file: Path) -> DataSource | None:
