@@ -151,7 +151,7 @@ def init(
         float | None,
         Option(
             _FRACTION,
-            'the share of images to validate on, if there is no validation split (default: 0.2)',
+            'the share of images to hold out if there is no validation split (default: 0.2)',
             group=READING,
         ),
     ] = None,
@@ -215,7 +215,7 @@ def init(
 
     start = choose_start(backbone or size, name_of(pretrained), scratch)
     roots, notes = _unpacked(paths, config)
-    recorded = record_dataset(_scan_folders(roots, reading_flags, task, val_fraction), val_fraction)
+    recorded = record_dataset(_scan_folders(roots, reading_flags, task), val_fraction)
     stats = recorded.stats
     stats.notes[:0] = notes
 
@@ -298,20 +298,14 @@ def _list_folder(root: Path, flags: Mapping[str, Any]) -> 'DatasetFiles':
     return DatasetFiles(root, *discovery_arguments(root, flags))
 
 
-def _scan_folders(
-    roots: list[Path], flags: Mapping[str, Any], task: str | None, val_fraction: float | None
-) -> list['FolderScan']:
+def _scan_folders(roots: list[Path], flags: Mapping[str, Any], task: str | None) -> list['FolderScan']:
     """Read the labels of each folder. Class numbers without names get those of the first folder."""
     from ..data.discovery.scan import scan_folder
-    from ..data.formats import FORMATS
     from ..data.index.folders import name_numbered_classes
 
     scans = [scan_folder(_list_folder(root, flags), task) for root in roots]
     for scan in scans[1:]:
         name_numbered_classes(scan, scans[0].stats.classes, scans[0].stats.mask_values)
-    formats = [FORMATS[scan.layout.format] for scan in scans]
-    if val_fraction and not any(label_format.splittable for label_format in formats):
-        raise UserError(f'--val-fraction is not for {formats[0].title}, which has its own rule for its splits.')
     return scans
 
 

@@ -92,7 +92,7 @@ def update_config(
 
     notes = _drop_missing_folders(earlier, roots)
     scans = _scan_folders(cfg, earlier, roots, list_folder)
-    recorded = record_dataset(scans, val_fraction or earlier.val_fraction, earlier.entries)
+    recorded = record_dataset(scans, val_fraction, earlier)
     recorded.stats.notes += notes
     new_classes = _add_new_classes(cfg, editor, earlier, recorded.built.index)
 

@@ -59,6 +59,27 @@ def test_renamed_images_keep_their_split_and_new_ones_wait_for_an_update():
     assert findings(build('val'), Level.WARNING) == ''
 
 
+def test_a_new_class_waits_for_an_update_too():
+    add_to_class_folders(range(10))
+    init()
+    photo('data/bird/a.png', 50)
+    photo('data/bird/b.png', 51)
+    assert [Path(path).name for path in datasets()('val').changes.appeared] == ['a.png', 'b.png']
+    assert update().new_classes == ['bird']
+    dataset = datasets()('val')
+    assert dataset.metainfo['classes'] == ('cat', 'dog', 'bird')
+    assert [name for number, name in classes_by_number(dataset).items() if number >= 50] == ['bird']
+
+
+def test_a_config_inside_its_data_folder_never_reads_our_outputs(monkeypatch):
+    add_to_class_folders(range(10))
+    monkeypatch.chdir('data')
+    init('.')
+    assert plgvit_mm.check('my.py').samples.is_file()
+    assert findings(datasets()('val'), Level.WARNING) == ''
+    assert init('.', force=True).found.classes == ['cat', 'dog']
+
+
 def test_a_deleted_image_comes_back_on_its_own_side():
     add_to_yolo(range(6), subfolder='train')
     add_to_yolo(range(6, 9), subfolder='val')

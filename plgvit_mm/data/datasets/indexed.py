@@ -12,7 +12,7 @@ from ...errors import UserError
 from ..discovery.manifest import SPLITS
 from ..discovery.scan import plan_splits
 from ..index.building import build_index
-from ..index.folders import record_of, scan_again, with_current_names
+from ..index.folders import record_of, scan_again, with_current_names, with_current_sources
 from ..index.images import FoundImage, ImageDescriber
 from ..index.matching import Changes, Matches, has_lost_its_label_file, match_images
 from ..index.records import DataFolder, Index, read_index, renamed_classes
@@ -72,7 +72,13 @@ class IndexedDataset(ByNameDataset):
         index = read_index(self.index_path)
         self._recorded_classes = index.classes
         folders = [with_current_names(folder) for folder in locate_folders(index, self.index_path, self.data_root)]
-        images = self.read_folders(folders, ImageDescriber(index.entries))
+        describer = ImageDescriber(index.entries)
+        try:
+            images = self.read_folders(folders, describer)
+        except UserError:
+            # New images may have brought a new class. If a label file is faulty, the scan reports that again.
+            folders = [with_current_sources(folder) for folder in folders]
+            images = self.read_folders(folders, describer)
         if self.data_root and _is_other_data(index, images):
             return self._select_from_other_data(folders[0], index.val_fraction)
         return self._select_split(index, match_images(index.entries, images))

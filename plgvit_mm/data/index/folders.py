@@ -123,9 +123,13 @@ def with_current_names(folder: DataFolder) -> DataFolder:
     for name, recorded_hash in folder.name_files.items():
         path = folder.root / name
         if not path.is_file() or file_hash(path) != recorded_hash:
-            scan = scan_again(folder)
-            return replace(record_of(scan), image_folders=folder.image_folders)
+            return with_current_sources(folder)
     return folder
+
+
+def with_current_sources(folder: DataFolder) -> DataFolder:
+    """Return a folder's record with the classes and the sources of labels that a new scan finds."""
+    return replace(record_of(scan_again(folder)), image_folders=folder.image_folders)
 
 
 def scan_again(folder: DataFolder) -> FolderScan:

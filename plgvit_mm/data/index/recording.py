@@ -15,7 +15,7 @@ from ..formats import FORMATS
 from ..splits.assignment import SplitPlan, dataset_location
 from .building import DEFAULT_VAL_FRACTION, BuiltIndex, build_index
 from .images import FoundImage, class_names_in
-from .records import Entry
+from .records import Index
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,26 @@ class RecordedDataset:
 
 
 def record_dataset(
-    scans: Sequence[FolderScan], val_fraction: float | None, earlier: Sequence[Entry] = ()
+    scans: Sequence[FolderScan], val_fraction: float | None, earlier: Index | None = None
 ) -> RecordedDataset:
     """Give each image its split, and measure the images and their objects.
 
     Args:
         scans: The data folders.
         val_fraction: The share of the images to hold out where there is no validation split, if the user gave one.
-        earlier: The records of an earlier index, whose images keep their splits.
+        earlier: An earlier index, whose images keep their splits.
 
     Raises:
         UserError: If nothing could be trained on these folders.
     """
     _check_same_kind_of_labels(scans)
     plans = plan_splits(scans)
-    built = build_index(scans, plans, val_fraction or DEFAULT_VAL_FRACTION, earlier)
+    if val_fraction:
+        _check_val_fraction_is_used(scans, plans)
+    if earlier:
+        built = build_index(scans, plans, val_fraction or earlier.val_fraction, earlier.entries)
+    else:
+        built = build_index(scans, plans, val_fraction or DEFAULT_VAL_FRACTION)
     _check_trainable(scans[0], built)
 
     for number, (scan, plan) in enumerate(zip(scans, plans, strict=True)):
@@ -74,6 +79,14 @@ def _check_same_kind_of_labels(scans: Sequence[FolderScan]) -> None:
                 f'{scan.stats.root}: its labels ({other.title}) are for {other.tasks[0]}, but those of '
                 f'{scans[0].stats.root} ({first.title}) are for {first.tasks[0]}. One model learns one task.'
             )
+
+
+def _check_val_fraction_is_used(scans: Sequence[FolderScan], plans: Sequence[SplitPlan]) -> None:
+    formats = [FORMATS[scan.layout.format] for scan in scans]
+    if not any(label_format.splittable for label_format in formats):
+        raise UserError(f'--val-fraction is not for {formats[0].title}, which has its own rule for its splits.')
+    if not any(plan.needs_draw for plan in plans):
+        scans[0].stats.notes.append('The data has a validation split, so --val-fraction is only for data added later.')
 
 
 def _check_trainable(scan: FolderScan, built: BuiltIndex) -> None:
