@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, get_args
 
+from ..data.format_names import FormatName
+from ..errors import UserError
 from .common_options import CheckpointConfig, CheckpointOrOnnx, ConfigOptions, DataRoot, Device, Launcher, Tile, Verbose
-from .loading import config_and_checkpoint
 from .options import File, Option, name_of, validated
-from .values import BOOLEAN, FOLDER, FilePath, Number
+from .values import BOOLEAN, FILE, FOLDER, Choice, FilePath, ListOf, Number
 
 _SECONDS = Number('a number of seconds, 0 or more', minimum=0)
+_IMAGE_FOLDERS = ListOf(FOLDER, 'a list of folders', may_be_empty=True)
+_READING = 'how to read the folder (test asks for these when it needs them)'
 
 
 @validated
@@ -17,6 +21,16 @@ def test(
     checkpoint: CheckpointOrOnnx,
     config: CheckpointConfig = None,
     *,
+    folder: Annotated[
+        File | None,
+        Option(
+            FOLDER,
+            "a folder or ZIP file of labelled images, in any format, to score in place of the config's test split",
+        ),
+    ] = None,
+    against: Annotated[
+        File | None, Option(FILE, 'an older checkpoint or ONNX file, to score on the same images and compare with')
+    ] = None,
     work_dir: Annotated[
         File | None,
         Option(
@@ -43,56 +57,62 @@ def test(
     device: Device = None,
     launcher: Launcher = 'none',
     verbose: Verbose = False,
+    format: Annotated[str | None, Option(Choice(get_args(FormatName)), 'the label format', group=_READING)] = None,
+    images: Annotated[Sequence[File], Option(_IMAGE_FOLDERS, 'use only these image folders', group=_READING)] = (),
 ) -> dict[str, float]:
-    """Score a checkpoint or an ONNX file on its test split, and write a report of its mistakes.
+    """Score a checkpoint or an ONNX file on its test split or on a new folder, and write a report of its mistakes.
+
+    Images that the model was trained on are left out. A folder's classes are matched with the model's by name.
 
     Returns:
         The scores, by the name of each metric.
     """
-    from ..config.loading import set_work_dir
-    from ..engine import running, testing
-    from ..engine.output_checks import check_predictions_file, claim_folder
+    if config and Path(config).is_dir():
+        raise UserError(f'{config}: this is a folder, and not a config. Give the model first, or in Python use folder=.')
+    if folder and data_root:
+        raise UserError('Give either a folder to score or --data-root, not both.')
+    if not folder and (format or images):
+        raise UserError('--format and --images say how to read a folder. Give one: plgvit test MODEL FOLDER.')
+    if against and launcher != 'none':
+        raise UserError('--against runs in one process. Start it without a launcher.')
+
+    from ..data.discovery.dataset_files import DiscoveryOptions
+    from ..engine import testing
     from ..evaluation.page import FIGURES, PAGE
-    from ..inference.backends import is_exported
-    from ..inference.scoring import use_exported_model
-    from ..inference.tta import check_can_use_tta
     from ..outputs import OutputFolder
-    from ..tasks import task_for
+    from .scoring_runs import ScoringRun, check_comparable, run_against
 
-    is_folder_named = work_dir is not None
-    if is_folder_named:
-        OutputFolder(work_dir, work_dir, [PAGE, FIGURES], force)
-    cfg, _ = config_and_checkpoint(checkpoint, config, options, data_root)
-    if not config:
-        testing.complete(cfg)
-        work_dir = work_dir or Path(checkpoint).parent
-    cfg.launcher = launcher
-    cfg.verbose = verbose
-    set_work_dir(cfg, name_of(work_dir))
-    testing.for_testing(cfg, os.fspath(checkpoint))
-    cfg.report.in_work_dir = is_folder_named
-    if tile is not None:
-        cfg.tile_size = tile
+    if work_dir is not None:
+        OutputFolder(work_dir, work_dir, [PAGE, FIGURES], force)  # It refuses a folder that has a report.
+    new = ScoringRun(checkpoint, config, options, data_root)
+    old = ScoringRun(against) if against else None
+    if old:
+        check_comparable(new, old)
+
+    if folder:
+        image_folders = [Path(os.path.abspath(path)) for path in images]
+        reading = DiscoveryOptions(format=format, images=image_folders)
+        for note in new.use_folder(folder, reading):
+            print(note, flush=True)
+        if old:
+            old.use_folder(folder, reading)
+    else:
+        new.use_own_data()
+        if old:
+            old.use_data_of(new)
+
+    new.cfg.launcher = launcher
+    new.cfg.verbose = verbose
+    new.set_work_dir(work_dir)
     if show or show_dir:
-        testing.set_pictures(cfg, show, name_of(show_dir), wait_time)
+        testing.set_pictures(new.cfg, show, name_of(show_dir), wait_time)
     if out:
-        testing.set_output(cfg, os.fspath(out))
-    models = [os.fspath(checkpoint)]
-    if show_dir:
-        claim_folder(os.fspath(show_dir), cfg, models, force)
-    if out and task_for(cfg).name == 'segmentation':
-        claim_folder(os.fspath(out), cfg, models, force)
-    elif out:
-        check_predictions_file(os.fspath(out), cfg, models, force)
-    if tta:
-        if is_exported(checkpoint):
-            check_can_use_tta(task_for(cfg))  # upstream's tta_model can wrap only a PyTorch model
-        testing.set_tta(cfg)
-
-    if is_exported(checkpoint):
-        use_exported_model(cfg, Path(checkpoint), device)
-        return running.test(cfg, 'cpu')  # only the exported model's runtime uses the device
-    return running.test(cfg, device)
+        testing.set_output(new.cfg, os.fspath(out))
+    runs = [new, old] if old else [new]
+    for run in runs:
+        run.set_prediction(tile, tta)
+    new.claim_outputs(out, show_dir, [run.file for run in runs], force)
+    return run_against(new, old, device) if old else new.run(device)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # or pytest would run it wherever it is imported

@@ -16,6 +16,7 @@ from ..evaluation.training_curves import training_curves
 from ..shipped import is_shipped_weights
 from ..tasks import task_for
 from .scored_data import dataset_name
+from .seen_images import count_left_out, hashes_of
 
 if TYPE_CHECKING:
     from .runner import PLGViTRunner
@@ -24,6 +25,7 @@ VALIDATION = 'validation'
 TEST = 'test'
 WHOLE_FOLDER = 'whole folder'
 
+_SPLITS_OF_AN_INDEX = dict(val=VALIDATION, all=WHOLE_FOLDER)
 _TASK_TITLES = dict(
     detection='Object detection',
     instances='Instance segmentation',
@@ -42,6 +44,7 @@ class ReportSettings:
         figures_only: Write no page.
         against: The ``report.json`` of a model to compare with.
         only_classes: The classes to score, if not all.
+        has_training_record: Whether the model's file says which images it was trained on.
         notes: Sentences to show above the figures.
     """
 
@@ -50,7 +53,13 @@ class ReportSettings:
     figures_only: bool = False
     against: str | None = None
     only_classes: list[str] | None = None
+    has_training_record: bool = True
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether this is the test of either of two models that are compared."""
+        return self.figures_only or self.against is not None
 
     @classmethod
     def of(cls, cfg: Config) -> 'ReportSettings':
@@ -71,10 +80,9 @@ def split_of_test(cfg: Config) -> str:
 
 def scored_split(runner: 'PLGViTRunner') -> str:
     """Return the name of the split that a Runner tests on."""
-    # A recorded dataset gives its validation images if it has no test split.
-    if getattr(runner.test_dataloader.dataset, 'split', None) == 'val':
-        return VALIDATION
-    return ReportSettings.of(runner.cfg).split
+    # A recorded dataset gives its validation images if it has no test split, and all of a folder that has no splits.
+    split = getattr(runner.test_dataloader.dataset, 'split', '')
+    return _SPLITS_OF_AN_INDEX.get(split) or ReportSettings.of(runner.cfg).split
 
 
 def model_name(file: str) -> str:
@@ -105,7 +113,7 @@ def add_context(report: Report, runner: 'PLGViTRunner') -> None:
     if options:
         report.about['options'] = ', '.join(options)
 
-    report.notes = _notes_on_seen_images(runner, report) + list(ReportSettings.of(cfg).notes)
+    report.notes = _notes_on_seen_images(runner, report.task) + list(ReportSettings.of(cfg).notes)
     if model_file and _is_in_its_run(model_file, runner):
         report.training = training_curves(Path(model_file).parent)
 
@@ -126,14 +134,29 @@ def _is_in_its_run(model_file: str, runner: 'PLGViTRunner') -> bool:
     return not runs or any(run.images == runner.training_run.images for run in runs)
 
 
-def _notes_on_seen_images(runner: 'PLGViTRunner', report: Report) -> list[str]:
+def _notes_on_seen_images(runner: 'PLGViTRunner', task: str) -> list[str]:
     """Say which of the images had a part in making the model."""
-    choices = 'the best checkpoint and the score threshold' if report.task == 'detection' else 'the best checkpoint'
+    dataset = runner.test_dataloader.dataset
+    split = scored_split(runner)
+    hashes = hashes_of(dataset)
+    choices = 'the best checkpoint and the score threshold' if task == 'detection' else 'the best checkpoint'
+    advice = 'For a fair score, test on other images: plgvit test MODEL FOLDER.'
     notes = []
-    if scored_split(runner) == VALIDATION:
+
+    validated_count = len(hashes & runner.validated_on)
+    if validated_count:
+        share = 'These images' if validated_count == len(hashes) else f'{validated_count:,} of these images'
+        notes.append(f'{share} chose {choices} during training, so the figures are optimistic. {advice}')
+    elif split == VALIDATION and not (hashes and runner.validated_on):
         notes.append(
-            f'These are {counted(len(report.images), "validation image")}. '
-            f'Training uses them to choose {choices}, so the figures are optimistic. '
-            'For a fair score, test on other images: plgvit test MODEL FOLDER.'
+            f'These are the validation images. If training used them, they chose {choices}, and the figures are '
+            f'optimistic. {advice}'
         )
+
+    left_out = count_left_out(dataset)
+    if left_out:
+        model = 'one of the two models' if ReportSettings.of(runner.cfg).is_comparison else 'the model'
+        notes.append(f'The figures leave out {counted(left_out, "image")} that {model} was trained on.')
+    if split == WHOLE_FOLDER and not ReportSettings.of(runner.cfg).has_training_record:
+        notes.append('The model has no record of its training images, so any that are in this folder are scored too.')
     return notes

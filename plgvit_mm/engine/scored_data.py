@@ -16,11 +16,17 @@ _ID_LENGTH = 10
 
 def data_root_of(dataset: BaseDataset) -> str | None:
     """Return the folder of a dataset, or of the first one inside a wrapper."""
-    return getattr(unwrap_datasets(dataset)[0], 'data_root', None) or None
+    first = unwrap_datasets(dataset)[0]
+    if getattr(first, 'folders', None):  # a dataset of an index
+        return os.path.commonpath([folder.root for folder in first.folders])
+    return getattr(first, 'data_root', None) or None
 
 
 def dataset_name(dataset: BaseDataset) -> str:
     """Return the name of a dataset's folder, without the path that leads to it."""
+    folders = getattr(unwrap_datasets(dataset)[0], 'folders', None)
+    if folders:
+        return ' and '.join(Path(os.path.abspath(folder.root)).name for folder in folders)
     root = data_root_of(dataset)
     return Path(os.path.abspath(root)).name if root else type(dataset).__name__
 

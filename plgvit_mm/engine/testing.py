@@ -34,10 +34,13 @@ def for_testing(cfg: Config, checkpoint: str) -> None:
     if not cfg.get('test_dataloader'):
         raise UserError(f'{cfg.filename}: the config has no test_dataloader.')
     if not cfg.get('test_evaluator'):  # a shipped model has a test pipeline, but no dataset
-        raise UserError(f'{cfg.filename}: it names no data to test on. Give a config before it.')
+        raise UserError(
+            f'{cfg.filename}: it names no data to test on. '
+            'Give a folder of labelled images after the model: plgvit test MODEL FOLDER.'
+        )
     cfg.load_from = checkpoint
     cfg.resume = False
-    cfg.report = dict(split=split_of_test(cfg))
+    cfg.report = dict(split=split_of_test(cfg), notes=[])
     for key in _TRAINING_KEYS:
         cfg[key] = None
 

@@ -149,7 +149,9 @@ class ReportHook(Hook):
         if settings.against:
             old = read_json(settings.against)
             report.against = compare_reports(report, old)
-            report.notes += [f'For the old model: {note}' for note in old['notes'] if note not in report.notes]
+            for note in old['notes']:
+                if note not in report.notes:
+                    report.notes.append(f'For {report.against["model"]}: {note}')
 
         folder = Path(runner.work_dir)
         if not settings.in_work_dir:
