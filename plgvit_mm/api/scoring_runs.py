@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-
 from ..checkpoints.metadata import read_metadata
 from ..config.loading import datasets_of, set_work_dir
 from ..data.discovery.dataset_files import DiscoveryOptions
@@ -149,7 +148,9 @@ def run_against(new: ScoringRun, old: ScoringRun, device: str | None) -> dict[st
         new.cfg.report.only_classes = shared_classes
         old.cfg.report.only_classes = shared_classes
         names = abridged(unshared_classes, _MAX_NAMED_CLASSES)
-        new.cfg.report.notes.append(f'Only one of the models has these classes, so the report leaves them out: {names}.')
+        new.cfg.report.notes.append(
+            f'Only one of the models has these classes, so the report leaves them out: {names}.'
+        )
 
     with tempfile.TemporaryDirectory() as folder:
         old.set_work_dir(folder)

@@ -1,8 +1,8 @@
 """Scores a trained model."""
 
 import os
-from pathlib import Path
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, get_args
 
 from ..data.format_names import FormatName
@@ -68,7 +68,9 @@ def test(
         The scores, by the name of each metric.
     """
     if config and Path(config).is_dir():
-        raise UserError(f'{config}: this is a folder, and not a config. Give the model first, or in Python use folder=.')
+        raise UserError(
+            f'{config}: this is a folder, and not a config. Give the model first, or in Python use folder=.'
+        )
     if folder and data_root:
         raise UserError('Give either a folder to score or --data-root, not both.')
     if not folder and (format or images):

@@ -42,7 +42,11 @@ def test_a_folder_is_scored_without_the_training_images_and_by_class_name(capsys
     report = report_in('report')
     images = [path for path in Path('new').glob('[ds]*/*') if path not in discs[:2]]
     results = plgvit_mm.load(model).predict(images)
-    wrong = {f'{path.parent.name}/{path.name}' for path, result in zip(images, results, strict=True) if result.name != path.parent.name}
+    wrong = {
+        f'{path.parent.name}/{path.name}'
+        for path, result in zip(images, results, strict=True)
+        if result.name != path.parent.name
+    }
     assert [row['images'] for row in report['classes']] == [3, 5]
     assert {row['file'] for row in report['worst']} == wrong
     assert (report['about']['dataset'], report['about']['split']) == ('new', 'whole folder')
