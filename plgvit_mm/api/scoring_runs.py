@@ -8,9 +8,9 @@ from typing import Any
 
 from ..checkpoints.metadata import read_metadata
 from ..config.loading import datasets_of, set_work_dir
-from ..data.discovery.dataset_files import DiscoveryOptions
+from ..data.index.new_folder import read_new_folder
 from ..engine import running, testing
-from ..engine.folder_testing import use_folder, use_test_data_of
+from ..engine.folder_testing import use_dataset, use_test_data_of
 from ..engine.output_checks import check_predictions_file, claim_folder
 from ..engine.report_context import WHOLE_FOLDER
 from ..errors import UserError, abridged
@@ -22,6 +22,7 @@ from ..shipped import PREFIX, is_shipped_weights
 from ..tasks import task_for
 from .loading import config_and_checkpoint
 from .options import File
+from .reading_options import discovery_arguments
 
 _MAX_NAMED_CLASSES = 30
 
@@ -71,11 +72,14 @@ class ScoringRun:
         """Test on the config's test split."""
         testing.for_testing(self.cfg, self.file)
 
-    def use_folder(self, folder: File, options: DiscoveryOptions) -> list[str]:
+    def use_folder(self, folder: File, reading_flags: Mapping[str, Any]) -> list[str]:
         """Test on every labelled image of a folder, and return the remarks on how it was read."""
         if not self.classes:
             raise UserError(f'{self.file}: it does not name its classes, so they cannot be matched with {folder}.')
-        new_folder = use_folder(self.cfg, os.fspath(folder), self.classes, self._mask_values, options)
+        labels, options = discovery_arguments(Path(os.path.abspath(os.path.expanduser(folder))), reading_flags)
+        task = task_for(self.cfg).name
+        new_folder = read_new_folder(folder, task, self.classes, self._mask_values, options, labels=labels)
+        use_dataset(self.cfg, new_folder.dataset)
         testing.for_testing(self.cfg, self.file)
         self.cfg.report.split = WHOLE_FOLDER
         if new_folder.missing_classes:

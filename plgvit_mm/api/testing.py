@@ -1,19 +1,16 @@
 """Scores a trained model."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
-from ..data.format_names import FormatName
 from ..errors import UserError
 from .common_options import CheckpointConfig, CheckpointOrOnnx, ConfigOptions, DataRoot, Device, Launcher, Tile, Verbose
 from .options import File, Option, name_of, validated
-from .values import BOOLEAN, FILE, FOLDER, Choice, FilePath, ListOf, Number
+from .reading_options import Classes, Columns, Format, IgnoreValue, Images, Labels, Lists, MaskBy, MaskCut, UseCrowds
+from .values import BOOLEAN, FILE, FOLDER, FilePath, Number
 
 _SECONDS = Number('a number of seconds, 0 or more', minimum=0)
-_IMAGE_FOLDERS = ListOf(FOLDER, 'a list of folders', may_be_empty=True)
-_READING = 'how to read the folder (test asks for these when it needs them)'
 
 
 @validated
@@ -57,8 +54,16 @@ def test(
     device: Device = None,
     launcher: Launcher = 'none',
     verbose: Verbose = False,
-    format: Annotated[str | None, Option(Choice(get_args(FormatName)), 'the label format', group=_READING)] = None,
-    images: Annotated[Sequence[File], Option(_IMAGE_FOLDERS, 'use only these image folders', group=_READING)] = (),
+    format: Format = None,
+    labels: Labels = (),
+    images: Images = (),
+    lists: Lists = None,
+    classes: Classes = (),
+    ignore_value: IgnoreValue = None,
+    columns: Columns = None,
+    mask_by: MaskBy = None,
+    mask_cut: MaskCut = None,
+    use_crowds: UseCrowds = False,
 ) -> dict[str, float]:
     """Score a checkpoint or an ONNX file on its test split or on a new folder, and write a report of its mistakes.
 
@@ -73,12 +78,25 @@ def test(
         )
     if folder and data_root:
         raise UserError('Give either a folder to score or --data-root, not both.')
-    if not folder and (format or images):
-        raise UserError('--format and --images say how to read a folder. Give one: plgvit test MODEL FOLDER.')
+    reading_flags = dict(
+        format=format,
+        labels=labels,
+        images=images,
+        lists=lists,
+        classes=classes,
+        ignore_value=ignore_value,
+        columns=columns,
+        mask_by=mask_by,
+        mask_cut=mask_cut,
+        use_crowds=use_crowds,
+    )
+    for name, value in reading_flags.items():
+        if value and not folder:
+            flag = '--' + name.replace('_', '-')
+            raise UserError(f'{flag} says how to read a folder. Give one: plgvit test MODEL FOLDER.')
     if against and launcher != 'none':
         raise UserError('--against runs in one process. Start it without a launcher.')
 
-    from ..data.discovery.dataset_files import DiscoveryOptions
     from ..engine import testing
     from ..evaluation.page import FIGURES, PAGE
     from ..outputs import OutputFolder
@@ -92,12 +110,10 @@ def test(
         check_comparable(new, old)
 
     if folder:
-        image_folders = [Path(os.path.abspath(path)) for path in images]
-        reading = DiscoveryOptions(format=format, images=image_folders)
-        for note in new.use_folder(folder, reading):
+        for note in new.use_folder(folder, reading_flags):
             print(note, flush=True)
         if old:
-            old.use_folder(folder, reading)
+            old.use_folder(folder, reading_flags)
     else:
         new.use_own_data()
         if old:

@@ -1,14 +1,12 @@
 """Changes a model's config so that it is tested on a new folder, or on the test data of another config."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
 from ..config.loading import datasets_of, pipeline_for_predicting
-from ..data.discovery.dataset_files import DiscoveryOptions
-from ..data.index.new_folder import NewFolder, read_new_folder
 from ..tasks import task_for
 
 # These metrics take the labels from the dataset. A config's own may read a label file of the data it was made for.
@@ -21,30 +19,16 @@ _METRICS_BY_TASK: dict[str, dict[str, Any]] = dict(
 _DETECTION_META_KEYS = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor', 'instances')
 
 
-def use_folder(
-    cfg: Config, folder: str, classes: Sequence[str], mask_values: Sequence[int], options: DiscoveryOptions
-) -> NewFolder:
-    """Make a config test on every labelled image of a folder.
-
-    Args:
-        cfg: The model's config, which is changed.
-        folder: The folder with the images and their labels, in any format.
-        classes: The model's class names.
-        mask_values: A segmenter's pixel value for each class, if it has them.
-        options: How to read the folder.
-
-    Returns:
-        What was found in the folder.
-    """
+def use_dataset(cfg: Config, dataset: Mapping[str, Any]) -> None:
+    """Make a config test on one of our own datasets, whose config lacks only a pipeline."""
     task = task_for(cfg).name
-    new_folder = read_new_folder(folder, task, classes, mask_values, options)
     pipeline = _for_folder_labels(pipeline_for_predicting(cfg), task)
     loader = cfg.get('test_dataloader') or cfg.val_dataloader
     cfg.test_dataloader = dict(
         batch_size=loader.get('batch_size', 1),
         num_workers=loader.get('num_workers', 0),
         sampler=dict(type='DefaultSampler', shuffle=False),
-        dataset=dict(new_folder.dataset, pipeline=pipeline),
+        dataset=dict(dataset, pipeline=pipeline),
     )
     if 'collate_fn' in loader:
         cfg.test_dataloader.collate_fn = loader.collate_fn
@@ -52,15 +36,12 @@ def use_folder(
         cfg.tta_pipeline = _for_folder_labels(cfg.tta_pipeline, task)
     cfg.test_evaluator = dict(_METRICS_BY_TASK[task])
     cfg.setdefault('test_cfg', {})
-    return new_folder
 
 
 def _for_folder_labels(steps: Any, task: str) -> Any:
     """Copy a pipeline, with the steps that load and pack the labels as our own datasets need them."""
-    if isinstance(steps, (list, tuple)) and not all(isinstance(step, (int, float, str)) for step in steps):
+    if isinstance(steps, (list, tuple)):
         return [_for_folder_labels(step, task) for step in steps]
-    if not isinstance(steps, dict):
-        return steps
     step = dict(steps)
     if step.get('type') == 'LoadAnnotations':
         return dict(type='LoadIndexMask') if task == 'segmentation' else dict(type='LoadAnnotations', with_bbox=True)

@@ -160,7 +160,7 @@ def test_the_shipped_detector_needs_a_folder(capsys):
         (['nowhere'], 'nowhere: not a folder'),
         (['data', '--data-root', 'data'], 'not both'),
         (['other.pth', 'data'], 'give the other with --against'),
-        (['--format', 'coco'], 'say how to read a folder'),
+        (['--format', 'coco'], '--format says how to read a folder'),
         (['--against', FILES / 'detection/epoch_11.pth'], 'its task is detection'),
     ],
 )
