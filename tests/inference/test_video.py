@@ -1,6 +1,8 @@
 """Frames keep their true numbers and times, damage is an error, and the drawn copy keeps its length."""
 
+import socket
 import struct
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +121,18 @@ def test_the_drawn_copy_is_h264_and_keeps_its_times(seconds_per_tick):
     frames = list(read_frames('out/a.mp4'))
     assert [frame.time / seconds_per_tick for frame in frames] == pytest.approx(UNEVEN_TICKS)
     assert [number_in(frame.image) for frame in frames] == list(range(10))
+
+
+def test_a_live_stream_gives_its_frames():
+    content = Path(write_video('a.ts', ticks=range(30))).read_bytes()
+    with socket.create_server(('127.0.0.1', 0)) as server:
+
+        def send():
+            connection, _ = server.accept()
+            with connection:
+                connection.sendall(content)
+
+        sender = threading.Thread(target=send, daemon=True)
+        sender.start()
+        frames = list(read_frames(f'tcp://127.0.0.1:{server.getsockname()[1]}'))
+    assert [(frame.number, number_in(frame.image)) for frame in frames] == [(n, n) for n in range(30)]
