@@ -44,6 +44,12 @@ def test_tiles_shrink_until_the_objects_are_16_pixels_wide(object_side, tile, in
     assert (plan.tile, plan.image_size) == (tile, input_side)
 
 
+def test_a_class_of_small_objects_sets_the_scale_among_many_large_ones():
+    instances = [labelled(0, 10 * index, 100, 200) for index in range(50)] + [labelled(1, 0, 0, 40)] * 10
+    plan = plan_for(stats_of([dict(img_path='a.jpg', instances=instances)] * 8, size=(3000, 4000)))
+    assert (plan.tile, plan.image_size) == (800, 320)
+
+
 def test_large_objects_need_no_tiles():
     assert plan_for(plates(150)).tile is None
 

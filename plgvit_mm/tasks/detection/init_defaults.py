@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ...errors import UserError, abridged
 from ..base import CLASSES, InitDefaults, Plan, Settings, mirror_steps, step
-from .label_statistics import classes_that_share_boxes, object_side_percentile, strict_nms_iou
+from .label_statistics import classes_that_share_boxes, large_object_side, small_object_side, strict_nms_iou
 
 if TYPE_CHECKING:
     from ...data.discovery.stats import DatasetStats
@@ -32,14 +32,14 @@ def _round_up(value: float, multiple: int) -> int:
 
 
 def _tile_scale(stats: 'DatasetStats', lightweight: bool) -> float:
-    """Return the factor by which tiles can shrink, so that three quarters of the objects stay large enough."""
+    """Return the factor by which tiles can shrink, so that the small objects stay large enough."""
     needed_side = MIN_OBJECT_SIZE if lightweight else 2 * MIN_OBJECT_SIZE
-    return needed_side / max(object_side_percentile(stats, 25), needed_side)
+    return needed_side / max(small_object_side(stats), needed_side)
 
 
 def _objects_outgrow(stats: 'DatasetStats', tile: int) -> bool:
     """Return whether objects can fill half a tile. The model must then learn from whole images too, and see them."""
-    return object_side_percentile(stats, 99) > tile / 2
+    return large_object_side(stats) > tile / 2
 
 
 def _counting_settings(stats: 'DatasetStats', plan: Plan) -> Settings:
@@ -93,17 +93,17 @@ class DetectionDefaults(InitDefaults):
 
     def tile_size(self, stats: 'DatasetStats', lightweight: bool) -> int | None:
         """Return the side of a tile that shows the objects at a good size, if whole images cannot."""
-        largest_input = _MAX_LIGHTWEIGHT_IMAGE_SIZE if lightweight else _MAX_IMAGE_SIZE
         images_must_shrink = stats.size[1] > 1.2 * _MAX_IMAGE_SIZE
-        objects_become_too_small = 0 < stats.low_side * largest_input < MIN_OBJECT_SIZE
-        if not images_must_shrink or not objects_become_too_small:
+        objects_become_too_small = 0 < stats.low_side * _MAX_IMAGE_SIZE < MIN_OBJECT_SIZE
+        steps_are_too_slow = lightweight and self.image_size(stats, lightweight) > _MAX_LIGHTWEIGHT_IMAGE_SIZE
+        if not stats.most_objects or not images_must_shrink or not (objects_become_too_small or steps_are_too_slow):
             return None
 
         scale = _tile_scale(stats, lightweight)
         input_side: float = _TILE_INPUT
         if lightweight:
             smallest, largest = _LIGHTWEIGHT_TILE_INPUTS
-            side_for_large_objects = 2 * scale * object_side_percentile(stats, 99)
+            side_for_large_objects = 2 * scale * large_object_side(stats)
             input_side = min(max(side_for_large_objects, smallest), largest)
         tile = _round_up(input_side / scale, 32)
         return tile if tile < stats.size[1] else None

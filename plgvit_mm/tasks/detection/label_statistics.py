@@ -32,12 +32,32 @@ def _boxes_and_labels(stats: 'DatasetStats') -> Iterator[tuple[np.ndarray, np.nd
         yield boxes, labels
 
 
-def object_side_percentile(stats: 'DatasetStats', percentile: float) -> float:
-    """Return a percentile of the boxes' long sides in pixels, or 0 if there is no box."""
+def _sides_and_labels(stats: 'DatasetStats') -> tuple[np.ndarray, np.ndarray]:
+    """Return the long side of each box in pixels, and its class."""
     sides = []
-    for boxes, _ in _boxes_and_labels(stats):
+    all_labels = []
+    for boxes, labels in _boxes_and_labels(stats):
         sides += (boxes[:, 2:] - boxes[:, :2]).max(axis=1).tolist()
-    return float(np.percentile(sides, percentile)) if sides else 0.0
+        all_labels += labels.tolist()
+    return np.array(sides), np.array(all_labels, int)
+
+
+def large_object_side(stats: 'DatasetStats') -> float:
+    """Return the side in pixels that one object in a hundred exceeds, or 0 if there is no object."""
+    sides, _ = _sides_and_labels(stats)
+    return float(np.percentile(sides, 99)) if len(sides) else 0.0
+
+
+def small_object_side(stats: 'DatasetStats') -> float:
+    """Return the side in pixels that three quarters of all objects reach, and half of those of each common class."""
+    sides, labels = _sides_and_labels(stats)
+    if not len(sides):
+        return 0.0
+    side = np.percentile(sides, 25)
+    min_objects = max(10, len(sides) / 100)  # a handful of objects must not set the cost of every step
+    for label in np.flatnonzero(np.bincount(labels) >= min_objects):
+        side = min(side, np.median(sides[labels == label]))
+    return float(side)
 
 
 def strict_nms_iou(stats: 'DatasetStats') -> float | None:
