@@ -2,7 +2,9 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,11 +15,11 @@ from .options import File, Option, validated
 from .values import BOOLEAN, FILE, FOLDER, IMAGE_SHAPE, POSITIVE_INTEGER, Choice, Integer, ListOf
 
 if TYPE_CHECKING:
-    import torch
-
     from ..analysis.speed.benchmark import Settings
 
-WORKLOADS = ('infer', 'infer-batch', 'train', 'detector', 'scaling')
+_ONNX_WORKLOADS = ('onnx-backbone', 'onnx-detector', 'onnx-int8')
+_PYTORCH_WORKLOADS = ('nano-train', 'infer', 'infer-batch', 'train', 'detector', 'scaling')
+WORKLOADS = _ONNX_WORKLOADS + _PYTORCH_WORKLOADS
 _ROUNDS = Integer('at least 2, to give a spread', minimum=2)
 _Measurement = tuple[Mapping[str, object], str]  # a result, and its table as text
 
@@ -26,8 +28,9 @@ _Measurement = tuple[Mapping[str, object], str]  # a result, and its table as te
 def benchmark(
     *,
     work: Annotated[
-        Sequence[str], Option(ListOf(Choice(WORKLOADS), 'a list of workloads'), 'the workloads to time (default: all)')
-    ] = WORKLOADS,
+        Sequence[str] | None,
+        Option(ListOf(Choice(WORKLOADS), 'a list of workloads'), 'the workloads to time (default: all)'),
+    ] = None,
     device: Device = None,
     shape: Annotated[
         Sequence[int] | None, Option(IMAGE_SHAPE, "the input's height and width (default: the workload's)")
@@ -36,6 +39,9 @@ def benchmark(
     rounds: Annotated[int | None, Option(_ROUNDS, 'how often to time each row (default: 20, or 5 on a CPU)')] = None,
     compile: Annotated[bool | None, Option(BOOLEAN, 'add rows that use torch.compile (default: only on a GPU)')] = None,
     cuda_graphs: Annotated[bool, Option(BOOLEAN, 'add rows with cuda_graphs=True')] = False,
+    cpu_time: Annotated[
+        bool, Option(BOOLEAN, 'measure the CPU time of all threads instead of elapsed time, as on a busy machine')
+    ] = False,
     models: Annotated[
         Sequence[File] | None, Option(ListOf(FILE, 'a list of files'), 'time these checkpoints or ONNX files instead')
     ] = None,
@@ -59,35 +65,49 @@ def benchmark(
     on_gpu = torch_device.type == 'cuda'
     if cuda_graphs and not on_gpu:
         raise UserError('--cuda-graphs needs a GPU.')
+    if cpu_time and on_gpu:
+        raise UserError('--cpu-time cannot measure a GPU. Add --device cpu.')
     if on_gpu:
         torch.cuda.set_device(torch_device)
     if rounds is None:
         rounds = 20 if on_gpu else 5
     if compile is None:
         compile = on_gpu
-    print(f"{hardware(torch_device)}\nMedians of {rounds} rounds. Ratios are to a table's first row.", flush=True)
+    clock = time.process_time if cpu_time else time.perf_counter
+    clock_name = 'CPU time' if cpu_time else 'elapsed time'
+    print(hardware(torch_device))
+    print(f"Medians of the {clock_name} of {rounds} rounds. Ratios are to a table's first row.", flush=True)
+    input_shape = (batch_size or 1, shape[0], shape[1]) if shape else None
+    settings = Settings(torch_device, rounds, input_shape, compile, cuda_graphs, clock)
 
     if models and images:
-        measurements = _time_models(models, Path(images), torch_device, rounds)
+        measurements = _time_models(models, Path(images), settings)
     else:
-        input_shape = (batch_size or 1, shape[0], shape[1]) if shape else None
-        measurements = _time_workloads(work, Settings(torch_device, rounds, input_shape, compile, cuda_graphs))
+        measurements = _time_workloads(work or _default_workloads(), settings)
 
     results = []
     for result, table in measurements:
         results.append(result)
         print(f'\n{table}', flush=True)
         if json_file:
-            write_text(Path(json_file), json.dumps(dict(hardware=hardware(torch_device), results=results), indent=1))
+            saved = dict(hardware=hardware(torch_device), clock=clock_name, results=results)
+            write_text(Path(json_file), json.dumps(saved, indent=1))
 
 
-def _time_models(files: Sequence[File], images: Path, device: 'torch.device', rounds: int) -> Iterator[_Measurement]:
+def _default_workloads() -> Sequence[str]:
+    if find_spec('onnx') and find_spec('onnxruntime'):
+        return WORKLOADS
+    print("The ONNX workloads are left out. They need: pip install 'plgvit-mm[export]'")
+    return _PYTORCH_WORKLOADS
+
+
+def _time_models(files: Sequence[File], images: Path, settings: 'Settings') -> Iterator[_Measurement]:
     from ..analysis.speed import deployed
     from .loading import load
 
     paths = deployed.find_images(images)
-    models = {os.fspath(file): load(file, device=str(device)) for file in files}
-    result = deployed.run(models, paths, device, rounds)
+    models = {os.fspath(file): load(file, device=str(settings.device)) for file in files}
+    result = deployed.run(models, paths, settings.device, settings.rounds, settings.clock)
     yield result, deployed.table(result)
 
 

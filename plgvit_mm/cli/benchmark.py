@@ -1,4 +1,4 @@
-"""Time PLG-ViT beside Swin and ConvNeXt on this hardware, or time your own models."""
+"""Time PLG-ViT beside ResNet-18, Swin and ConvNeXt on this hardware, or time your own models."""
 
 import argparse
 

@@ -12,12 +12,16 @@ from .conversion import without_logged_warnings
 
 # This matches the name or the module of a node inside the model's layers. The other nodes decode boxes.
 _LAYER_PATTERN = re.compile(r'[/.](backbone|neck|\w*head)[/.:]')
+# The 1×1 convolution of a downsampling block would lose more time to changes of layout than int8 saves.
+_FLOAT_LAYER_PATTERN = re.compile(r'downsample[/.]pwconv')
+_MATMUL_TYPES = ['MatMul', 'Gemm']
+_INT8_TYPES = ['Conv', *_MATMUL_TYPES]
 _MIN_INT8_CHANNELS = 16
 
 
-def _is_in_layer(node: onnx.NodeProto) -> bool:
+def _is_in_module(node: onnx.NodeProto, pattern: re.Pattern[str]) -> bool:
     module_names = [entry.value for entry in node.metadata_props if entry.key == 'namespace']
-    return any(_LAYER_PATTERN.search(name) for name in (node.name, *module_names))
+    return any(pattern.search(name) for name in (node.name, *module_names))
 
 
 def _convertible_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -28,7 +32,7 @@ def _convertible_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         if node.op_type == 'Shape' or values_from_pixels.isdisjoint(node.input):
             continue
         values_from_pixels.update(node.output)
-        if _is_in_layer(node):
+        if _is_in_module(node, _LAYER_PATTERN):
             nodes.append(node)
     return nodes
 
@@ -54,7 +58,7 @@ def _names_to_quantise(graph: onnx.GraphProto) -> list[str]:
     weight_shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
     names = []
     for node in _convertible_nodes(graph):
-        if node.op_type not in ('Conv', 'MatMul', 'Gemm'):
+        if node.op_type not in _INT8_TYPES or _is_in_module(node, _FLOAT_LAYER_PATTERN):
             continue
         weight_shape = weight_shapes.get(node.input[1])  # attention multiplies two activations, and has no weight
         if weight_shape and min(weight_shape[:2]) >= _MIN_INT8_CHANNELS:
@@ -70,9 +74,12 @@ def to_int8(source: Path, target: Path, calibration_inputs: list[np.ndarray]) ->
             source,
             target,
             _CalibrationReader(calibration_inputs),
+            op_types_to_quantize=_INT8_TYPES,  # only their inputs and outputs are calibrated
             nodes_to_quantize=node_names,
             per_channel=True,
             reduce_range=True,  # The weights get seven bits, or sums would saturate on processors without VNNI.
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
+            # A linear layer then adds its bias and writes float32 in one operation, with no rounding of its output.
+            extra_options=dict(OpTypesToExcludeOutputQuantization=_MATMUL_TYPES),
         )

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from plgvit_mm.analysis.speed.timing import Measurement, measure, peak_bytes
+from plgvit_mm.analysis.speed.timing import Measurement, measure, peak_bytes, times_of
+from plgvit_mm.api.benchmark import WORKLOADS
 from plgvit_mm.ops import dispatch
 
 from ..helpers import plgvit
@@ -30,18 +31,27 @@ def test_jobs_take_turns():
     assert Measurement([1, 2, 4, 5, 90], 0).spread == 0.75
 
 
+def test_the_given_clock_times_each_round():
+    readings = iter([0, 1, 5, 8])
+    assert times_of(dict(job=lambda: None), CPU, 2, clock=lambda: next(readings)) == dict(job=[1000, 3000])
+
+
 @pytest.mark.slow
 def test_every_work_runs_and_is_saved(capsys):
+    pytest.importorskip('onnxruntime')
     assert plgvit('benchmark', '--shape', 64, 96, '--rounds', 2, '--no-compile', '--json', 'out.json') == 0
     output, saved = capsys.readouterr().out, json.loads(Path('out.json').read_text())
     assert saved['hardware'] in output
-    assert len(saved['results']) == 5
+    assert [result['work'] for result in saved['results']] == list(WORKLOADS)
     for result in saved['results']:
         first, *rows = result['rows']
         for row in rows:
             assert row['speed_ratio'] == pytest.approx(sum(first['ms']) / sum(row['ms']))
             assert f'{row["speed_ratio"]:.2f}×' in output
-            assert row['peak_bytes'] > 0
+            assert bool(row['peak_bytes']) != result['work'].startswith('onnx')
+    names = {result['work']: [row['name'] for row in result['rows']] for result in saved['results']}
+    assert names['onnx-backbone'] == names['onnx-detector'] == names['nano-train'] == ['ResNet-18', 'Nano']
+    assert names['onnx-int8'] == ['float32', 'int8']
 
 
 @pytest.mark.slow

@@ -1,14 +1,16 @@
 """Defines the benchmark's workloads, runs them and formats their tables."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
 import torch
 
+from ...errors import needs_extra
 from ...models import PLGViT
 from ...tables import format_table
-from . import backbones, detectors
-from .timing import Job, measure
+from . import backbones, detectors, nano
+from .timing import Clock, Job, measure
 
 Shape = tuple[int, int, int]  # batch size, height and width
 
@@ -23,6 +25,10 @@ class Workload:
 
 
 WORKLOADS = {
+    'onnx-backbone': Workload('Backbone in ONNX Runtime on the CPU', (1, 320, 320), (1, 320, 320)),
+    'onnx-detector': Workload('GFL detector in ONNX Runtime on the CPU', (1, 320, 320), (1, 320, 320)),
+    'onnx-int8': Workload("Nano's GFL detector in ONNX Runtime on the CPU", (1, 320, 320), (1, 320, 320)),
+    'nano-train': Workload("GFL's whole training step, with Muon", (4, 320, 320), (4, 320, 320)),
     'infer': Workload('Backbone, inference on one image', (1, 800, 1344), (1, 800, 1344)),
     'infer-batch': Workload('Backbone, inference on a batch', (128, 224, 224), (16, 224, 224)),
     'train': Workload('Backbone, forward and backward', (4, 800, 1344), (1, 512, 672)),
@@ -41,6 +47,7 @@ class Settings:
         shape: The input, in place of each workload's default.
         compiled: Whether to add rows whose blocks go through ``torch.compile``.
         graphs: Whether to add rows that replay CUDA graphs.
+        clock: The clock to read.
     """
 
     device: torch.device
@@ -48,6 +55,7 @@ class Settings:
     shape: Shape | None = None
     compiled: bool = False
     graphs: bool = False
+    clock: Clock = time.perf_counter
 
 
 class Row(TypedDict):
@@ -84,7 +92,21 @@ def _scaling_jobs(images: torch.Tensor) -> dict[str, Job]:
     }
 
 
+def _onnx_jobs(work: str, shape: Shape) -> dict[str, Job]:
+    with needs_extra('export'):
+        from . import nano_onnx
+    if work == 'onnx-backbone':
+        return nano_onnx.backbone_jobs(shape)
+    if work == 'onnx-detector':
+        return nano_onnx.detector_jobs(shape)
+    return nano_onnx.int8_jobs(shape)
+
+
 def _jobs(work: str, shape: Shape, settings: Settings) -> dict[str, Job]:
+    if work.startswith('onnx'):
+        return _onnx_jobs(work, shape)
+    if work == 'nano-train':
+        return nano.training_jobs(shape, settings.device)
     if work == 'detector':
         return detectors.jobs(shape, settings.device)
     batch_size, height, width = shape
@@ -96,18 +118,22 @@ def _jobs(work: str, shape: Shape, settings: Settings) -> dict[str, Job]:
 
 
 def _precision(work: str, device: torch.device) -> str:
+    if work == 'onnx-int8':
+        return 'float32 and int8'
     if device.type != 'cuda':
         return 'float32'
-    return 'float16' if work == 'detector' else 'bfloat16'
+    return 'float16' if work in ('detector', 'nano-train') else 'bfloat16'
 
 
 def run(work: str, settings: Settings) -> Result:
     """Measure the workload that ``work`` names in :data:`WORKLOADS`."""
     workload = WORKLOADS[work]
+    if work.startswith('onnx'):
+        settings = replace(settings, device=torch.device('cpu'))
     default_shape = workload.gpu_shape if settings.device.type == 'cuda' else workload.cpu_shape
     shape = settings.shape or default_shape
     torch.manual_seed(0)
-    measurements = measure(_jobs(work, shape, settings), settings.device, settings.rounds)
+    measurements = measure(_jobs(work, shape, settings), settings.device, settings.rounds, settings.clock)
 
     first = next(iter(measurements.values()))
     rows = []
@@ -121,7 +147,8 @@ def run(work: str, settings: Settings) -> Result:
             memory_ratio=None,
             ms=measurement.ms,
         )
-        if 'CUDA graph' not in name:  # a graph reserves its memory when it is recorded, before the measurement
+        # PyTorch cannot see ONNX Runtime's memory. A CUDA graph reserves its own before the measurement.
+        if not work.startswith('onnx') and 'CUDA graph' not in name:
             row['peak_bytes'] = measurement.peak_bytes
             row['memory_ratio'] = measurement.peak_bytes / first.peak_bytes
         rows.append(row)
@@ -138,5 +165,8 @@ def table(result: Result) -> str:
             cells += [f'{row["peak_bytes"] / 2**20:.0f}', f'{row["memory_ratio"]:.2f}×']
         rows.append(cells)
     shape = '×'.join(map(str, result['shape']))
-    text = format_table(['', 'ms', 'spread', 'speed', 'time', 'peak MiB', 'memory'], rows)
+    headers = ['', 'ms', 'spread', 'speed', 'time']
+    if result['rows'][0]['peak_bytes']:
+        headers += ['peak MiB', 'memory']
+    text = format_table(headers, rows)
     return f'{result["title"]}: {shape}, {result["precision"]}\n{text}'

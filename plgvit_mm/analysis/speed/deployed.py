@@ -11,7 +11,7 @@ from ...data.images import IMAGE_SUFFIXES, files_below
 from ...errors import UserError
 from ...inference.model import Model
 from ...tables import format_table
-from .timing import Measurement, times_of
+from .timing import Clock, Measurement, times_of
 
 _MAX_IMAGES = 16
 
@@ -41,7 +41,7 @@ def find_images(folder: Path) -> list[Path]:
     return paths[:_MAX_IMAGES]
 
 
-def run(models: Mapping[str, Model], paths: Sequence[Path], device: torch.device, rounds: int) -> Result:
+def run(models: Mapping[str, Model], paths: Sequence[Path], device: torch.device, rounds: int, clock: Clock) -> Result:
     """Time each model's prediction of the images at ``paths``."""
     jobs = {}
     for name, model in models.items():
@@ -49,7 +49,7 @@ def run(models: Mapping[str, Model], paths: Sequence[Path], device: torch.device
         jobs[name] = partial(model.predict, images)
 
     rows = []
-    for name, ms in times_of(jobs, device, rounds).items():
+    for name, ms in times_of(jobs, device, rounds, clock).items():
         measurement = Measurement(ms, peak_bytes=0)
         images_per_second = 1000 * len(paths) / measurement.median
         rows.append(Row(name=name, ms=ms, spread=measurement.spread, images_a_second=images_per_second))

@@ -13,6 +13,7 @@ import torch
 from ...cpu import description
 
 Job = Callable[[], object]
+Clock = Callable[[], float]  # in seconds
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,16 @@ class Measurement:
         return (upper - lower) / self.median
 
 
-def _synchronised_clock(device: torch.device) -> float:
+def _synchronised_time(device: torch.device, clock: Clock) -> float:
     if device.type == 'cuda':
         torch.cuda.synchronize(device)
-    return time.perf_counter()
+    return clock()
 
 
-def _time_in_ms(job: Job, device: torch.device) -> float:
-    start = _synchronised_clock(device)
+def _time_in_ms(job: Job, device: torch.device, clock: Clock) -> float:
+    start = _synchronised_time(device, clock)
     job()
-    return 1000 * (_synchronised_clock(device) - start)
+    return 1000 * (_synchronised_time(device, clock) - start)
 
 
 def peak_bytes(job: Job, device: torch.device) -> int:
@@ -69,7 +70,9 @@ def peak_bytes(job: Job, device: torch.device) -> int:
     return max(bytes_in_use, default=0)
 
 
-def times_of(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, list[float]]:
+def times_of(
+    jobs: Mapping[str, Job], device: torch.device, rounds: int, clock: Clock = time.perf_counter
+) -> dict[str, list[float]]:
     """Warm up each job, and return its time in each round, in milliseconds."""
     warm_up_runs = 3 if device.type == 'cuda' else 1
     for job in jobs.values():
@@ -78,13 +81,15 @@ def times_of(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
-            times[name].append(_time_in_ms(job, device))
+            times[name].append(_time_in_ms(job, device, clock))
     return times
 
 
-def measure(jobs: Mapping[str, Job], device: torch.device, rounds: int) -> dict[str, Measurement]:
+def measure(
+    jobs: Mapping[str, Job], device: torch.device, rounds: int, clock: Clock = time.perf_counter
+) -> dict[str, Measurement]:
     """Return the times and the peak memory of each job."""
-    times = times_of(jobs, device, rounds)
+    times = times_of(jobs, device, rounds, clock)
     return {name: Measurement(times[name], peak_bytes(job, device)) for name, job in jobs.items()}
 
 
