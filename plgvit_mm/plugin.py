@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# Every OpenMMLab library imports MMEngine first, so these two names cover them all.
-_LIBRARIES = ('mmengine', 'timm')
+# Every OpenMMLab library begins by importing MMEngine or MMCV. The hooks must be there before either starts to load,
+# since a hook on a module that is half imported would run at once.
+_LIBRARIES = ('mmengine', 'mmcv', 'timm')
 
 
 def install() -> None:
@@ -21,7 +22,7 @@ def install() -> None:
 
 
 class _FirstImportListener:
-    """Registers the import hooks when MMEngine or timm is about to be imported, and then removes itself.
+    """Registers the import hooks when MMEngine, MMCV or timm is about to be imported, and then removes itself.
 
     The hooks need wrapt, and importing that takes nearly as long as the whole of ``plgvit --help``.
     """

@@ -74,6 +74,10 @@ print(json.dumps(list(sys.modules)))
     [
         'import mmengine.runner, plgvit_mm',
         'import mmcv, mmdet, plgvit_mm',
+        'import plgvit_mm, mmcv',
+        'import plgvit_mm, mmdet',
+        'import plgvit_mm, mmseg',
+        'import plgvit_mm, mmpretrain',
         'import plgvit_mm.config.loading',
         'import plgvit_mm.checkpoints.saving',
         'import plgvit_mm.patches.roi_align',
