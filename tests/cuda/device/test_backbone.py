@@ -184,7 +184,7 @@ def test_the_benchmark_trains_its_detector_in_mixed_precision():
         'model.train_cfg.rcnn.sampler.num': 8,
     }
     cfg = load_config('mask_rcnn_plgvit_t_1x', options)
-    step = detectors._job(cfg, detectors._batch(1, 64, 96), CUDA)
+    step = detectors.training_job(cfg, detectors.random_batch(1, 64, 96, classes=80), CUDA)
     step()
     assert cfg.optim_wrapper.type == 'AmpOptimWrapper'
 
