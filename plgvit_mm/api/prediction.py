@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Annotated
 
@@ -83,7 +84,7 @@ def infer(
     from ..inference.run import COUNTS, PICTURES, RESULTS, InferenceRun
     from .loading import load
 
-    sources = inputs if isinstance(inputs, list) else [inputs]
+    sources = [inputs] if isinstance(inputs, str | PathLike) else inputs
     files = find_inputs([Path(source) for source in sources])
     OutputFolder(out_dir, _DEFAULT_FOLDER, [RESULTS, COUNTS], force)  # to refuse it before the model has loaded
     with _while_loading():

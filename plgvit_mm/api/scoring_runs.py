@@ -63,7 +63,7 @@ class ScoringRun:
             metainfo = saved['meta'].get('dataset_meta') or {}
             self.trained_on = read_metadata(saved).trained_on
         if not metainfo.get('classes'):
-            dataset = next(datasets_of(self.cfg, 'test'), {})
+            dataset: Mapping[str, Any] = next(datasets_of(self.cfg, 'test'), {})
             metainfo = dataset.get('metainfo') or {}
         self.classes: list[str] = list(metainfo.get('classes') or ())
         self._mask_values: Sequence[int] = metainfo.get('mask_values') or ()

@@ -122,7 +122,8 @@ class _ImageFile:
         if self.image.format == 'PNG':
             self.stream.seek(_PNG_BIT_DEPTH_OFFSET)
             return self.stream.read(1) == bytes([16])
-        return 16 in np.atleast_1d(self.tiff_tags.get(TiffImagePlugin.BITSPERSAMPLE, 8))
+        bits_of_bands = self.tiff_tags.get(TiffImagePlugin.BITSPERSAMPLE, 8)
+        return 16 in np.array(bits_of_bands, ndmin=1)
 
     def content(self) -> bytes:
         """Return the whole file."""

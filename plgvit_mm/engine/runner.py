@@ -105,7 +105,7 @@ class PLGViTRunner(Runner):
             finally:
                 # A later val() or test() scores the weights that the model has by then.
                 self.start = StartState(Mode.EVALUATE, start_weights=self.start.start_weights)
-                vars(self.model).pop('train_step', None)
+                self.model.__dict__.pop('train_step', None)
 
     def _remember_training_images(self) -> None:
         """Add this run's images to those that the weights have seen. It must precede the validation loader."""

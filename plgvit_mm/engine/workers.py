@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, cast
 
 from torch.utils.data import DataLoader
 
@@ -23,7 +23,7 @@ def _reduce_dataset(dataset: object) -> tuple[Any, ...]:
     A spawned worker, as on Windows, is a new interpreter, and the dataset is the first thing that it loads. Without
     this package's patches, importing the dataset's class from MMDetection fails where MMCV has no compiled operators.
     """
-    constructor, arguments, *state = dataset.__reduce_ex__(2)
+    constructor, arguments, *state = cast(tuple[Any, ...], dataset.__reduce_ex__(2))
     return _rebuild_dataset, (constructor, arguments), *state
 
 

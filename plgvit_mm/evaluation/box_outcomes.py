@@ -40,7 +40,7 @@ class _Span(NamedTuple):
 def box_outcomes(image: ImageDetections, thresholds: np.ndarray) -> np.ndarray:
     """Return the outcomes of one image, as ``OUTCOME`` rows, for these increasing score thresholds."""
     thresholds = thresholds.astype(image.scores.dtype)  # A model compares its scores in their own precision.
-    image = image.top(np.count_nonzero(image.scores >= thresholds[0]))
+    image = image.top(int(np.count_nonzero(image.scores >= thresholds[0])))
     truth = Truth.of(image)
     spans = _resolve(_claims(image, truth), image.scores.tolist(), truth)
     kinds, detections, targets, lows, highs = np.array(spans, float).reshape(-1, len(_Span._fields)).T

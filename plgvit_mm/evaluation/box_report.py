@@ -228,8 +228,9 @@ def _reading(tally: np.ndarray) -> str:
         kinds = [kind for kind in (WRONG_CLASS, POOR_BOX, MISSED) if totals[kind]]
         listing = ', '.join(f'{totals[kind]:,} {_NOT_FOUND_PHRASES[kind]}' for kind in kinds)
         sentences.append(f'The other objects: {listing}.')
+    too_high = int(np.sum(predicted > true))
     sentences.append(
-        f'Its count is too high in {counted(np.sum(predicted > true), "image")}, too low in '
+        f'Its count is too high in {counted(too_high, "image")}, too low in '
         f'{np.sum(predicted < true):,} and exact in {np.sum(predicted == true):,}.'
     )
     return ' '.join(sentences)

@@ -98,7 +98,7 @@ def choose_counting_threshold(images: Sequence['ImageDetections'], rule: Countin
 
         true_counts.append(matches.object_count)
         scores_by_image.append(scores)
-        found_any = found_any or found.any()
+        found_any = found_any or bool(found.any())
     if not found_any:
         return None
 

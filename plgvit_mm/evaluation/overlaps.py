@@ -49,8 +49,8 @@ def overlapping_pairs(
         if masks is None:
             ious = mask_utils.iou(_to_xywh(first[rows]), _to_xywh(second[columns]), is_crowd[columns])
         else:
-            first_masks = [masks[0][row] for row in rows]
-            second_masks = [masks[1][column] for column in columns]
+            first_masks = [masks[0][row] for row in rows.tolist()]
+            second_masks = [masks[1][column] for column in columns.tolist()]
             ious = mask_utils.iou(first_masks, second_masks, is_crowd[columns])
         pair_rows, pair_columns = np.nonzero(ious >= min_iou)
         parts.append(Pairs(rows[pair_rows], columns[pair_columns], ious[pair_rows, pair_columns]))

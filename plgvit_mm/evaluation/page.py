@@ -12,12 +12,13 @@ import numpy as np
 from ..files import write_text
 from ..pictures import default_palette
 from .measures import MEASURES
-from .outcomes import KINDS, NONE
+from .outcomes import KINDS, NONE, OUTCOME
 from .report import Report, Row
 from .report_text import DIFFERENCE_HEADERS, FIGURE_HEADERS, difference_rows, figure_rows
 
 PAGE = 'report.html'
 FIGURES = 'report.json'
+_OUTCOME_COLUMNS = list(OUTCOME.names or ())
 MAX_PAGE_BYTES = 14_000_000
 MAX_PICTURES = 300
 _BYTES_PER_DRAWN_OUTCOME = 6  # for the indices of its object and its detection
@@ -86,7 +87,7 @@ def _packed_outcomes(outcomes: np.ndarray, pictured: list[int]) -> str:
     has_no_picture = ~np.isin(outcomes['image'], pictured)
     outcomes['object'][has_no_picture] = NONE
     outcomes['detection'][has_no_picture] = NONE
-    columns = b''.join(outcomes[name].tobytes() for name in outcomes.dtype.names)
+    columns = b''.join(outcomes[name].tobytes() for name in _OUTCOME_COLUMNS)
     return base64.b64encode(zlib.compress(columns, level=3)).decode()
 
 
@@ -104,7 +105,7 @@ def _script_data(report: Report, pictures: dict[int, Row]) -> object:
         curves=[report.curves.get(row['name']) for row in report.classes],
         files=[row['file'] for row in report.images],
         scores=[row['score'] for row in report.images if 'score' in row],
-        columns=list(report.page.outcomes.dtype.names),
+        columns=_OUTCOME_COLUMNS,
         outcomes=_packed_outcomes(report.page.outcomes, list(pictures)),
         steps=steps,
         chosenStep=report.page.chosen_step,

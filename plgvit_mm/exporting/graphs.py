@@ -56,7 +56,8 @@ def _replace_unexportable_layers(model: nn.Module) -> None:
                 setattr(module, name, _AdaptiveAveragePool(cast(int, child.output_size)))
             elif type(child).__module__.startswith('mmseg.') and getattr(child, 'scale_factor', None):
                 # MMSegmentation's Upsample turns its factor into a size in Python, which a trace would freeze.
-                setattr(module, name, nn.Upsample(None, child.scale_factor, child.mode, child.align_corners))
+                upsample = cast(nn.Upsample, child)  # It has the same attributes.
+                setattr(module, name, nn.Upsample(None, upsample.scale_factor, upsample.mode, upsample.align_corners))
 
 
 class Graph(nn.Module):

@@ -6,6 +6,8 @@ errors of the demuxer and the decoder, their marks on packets and frames, and an
 """
 
 from collections.abc import Iterator
+from fractions import Fraction
+from typing import cast
 
 import av
 import av.logging
@@ -49,7 +51,8 @@ class VideoDecoder:
         self._container = container
         self._name = name
         self._is_live = is_live
-        self._stream = container.streams.best('video')
+        self._stream = cast(av.VideoStream, container.streams.best('video'))
+        self._tick = cast(Fraction, self._stream.time_base)  # the unit of its timestamps, in seconds
         if self._stream.codec_context is None:
             raise UserError(f'{name}: cannot read the video: FFmpeg has no decoder for its codec.')
         self._stream.codec_context.options = dict(err_detect='explode', max_pixels=str(MAX_PIXELS))
@@ -137,7 +140,7 @@ class VideoDecoder:
             return
         if self._previous is None:
             self._damage = 'at its start'
-            self._first_timestamp = float((self._stream.start_time or 0) * self._stream.time_base)
+            self._first_timestamp = float((self._stream.start_time or 0) * self._tick)
             if self._is_avi:  # Its times are relative to the first frame that comes out of the decoder.
                 self._time_gives_number = False
         else:
@@ -158,7 +161,7 @@ class VideoDecoder:
             if number != number_by_time:
                 self._time_gives_number = False
 
-        duration = float(decoded.duration * self._stream.time_base) or self._frame_period
+        duration = float(decoded.duration * self._tick) or self._frame_period
         quarter_turns = round(decoded.rotation / 90)
         image = np.rot90(decoded.to_ndarray(format='bgr24'), quarter_turns)
         return Frame(number, time, duration, np.ascontiguousarray(image))
@@ -167,7 +170,7 @@ class VideoDecoder:
         ticks = decoded.dts if self._is_avi else decoded.pts  # AVI stores only the order of decoding.
         if ticks is None:
             return None
-        return float(ticks * self._stream.time_base)
+        return float(ticks * self._tick)
 
     def _time_of(self, decoded: av.VideoFrame) -> float:
         """Return the seconds since the first frame. A frame with no usable timestamp follows the one before it."""
@@ -192,5 +195,5 @@ class VideoDecoder:
             return False
         # For a truncated AVI file, FFmpeg shortens the duration. A frame of AVI lasts one tick.
         stated_end = self._stream.frames if self._is_avi else self._stream.duration or 0
-        missing_seconds = float((stated_end - self._last_packet_end) * self._stream.time_base)
+        missing_seconds = float((stated_end - self._last_packet_end) * self._tick)
         return missing_seconds > _TOLERANCE * self._frame_period

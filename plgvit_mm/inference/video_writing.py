@@ -3,9 +3,11 @@
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
+from av.container import OutputContainer
 
 from ..files import WriteError, atomic_path
 
@@ -50,8 +52,8 @@ class VideoWriter:
                 stream = self._stream or self._open(files, frame)
                 self._stream = None
                 for packet in stream.encode(frame):
-                    packet.duration = self._durations.pop(packet.pts)
-                    stream.container.mux(packet)
+                    packet.duration = self._durations.pop(cast(int, packet.pts))
+                    cast(OutputContainer, stream.container).mux(packet)
                 if frame is not None:
                     self._open_files = files.pop_all()
                     self._stream = stream

@@ -120,7 +120,7 @@ class ByNameDataset(BaseDataset):
         if any(folder.mask_values for folder in self.folders):
             self._metainfo.setdefault('palette', default_palette(len(self._metainfo['classes'])))
 
-        items = []
+        items: list[Item] = []
         label_sources = set()
         for image in images:
             item = class_maps[image.folder].apply(image.item)
@@ -208,7 +208,7 @@ class _ClassMap:
                 converted[key] = self._convert_instances(item[key], item.get('label_path', item['img_path']))
         return converted
 
-    def _convert_instances(self, instances: list[Item], path: str) -> list[Item]:
+    def _convert_instances(self, instances: list[Item], path: object) -> list[Item]:
         converted = []
         for instance in instances:
             label = self._label(instance['bbox_label'], path)

@@ -29,7 +29,8 @@ class WholeFolderDataset(ByNameDataset):
     """
 
     def __init__(self, folder: Mapping[str, Any], **kwargs: Any) -> None:
-        self._folder = DataFolder(**dict(folder, root=Path(folder['root'])))
+        fields: dict[str, Any] = dict(folder, root=Path(folder['root']))
+        self._folder = DataFolder(**fields)
         super().__init__(**kwargs)
 
     def select_images(self) -> list[FoundImage]:

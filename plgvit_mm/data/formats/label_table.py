@@ -140,7 +140,7 @@ def _choose_delimiter(path: Path, text: str) -> str:
 
 def _find_header(rows: Sequence[Row]) -> int | None:
     """Return the index of the header among the first rows, or ``None`` if there is none."""
-    candidates = []
+    candidates: list[int] = []
     for index, row in enumerate(rows[:_FIRST_ROWS]):
         if any(_names_an_image(cell) for cell in row.cells):
             titled = [earlier for earlier in candidates if _find_image_column(rows[earlier].cells, rows=[]) is not None]

@@ -56,7 +56,7 @@ def _named_image(label_file: Path, content: object) -> Path | None:
 
 def _read_painted_mask(encoded: str, corners: np.ndarray, name: str) -> _Shape | None:
     """Read a mask that is stored as a PNG file of its box. Return ``None`` if none of it is in the image."""
-    pixels = read_image(base64.b64decode(encoded), name=name).any(axis=2)
+    pixels = read_image(base64.b64decode(encoded), name=name).max(axis=2) > 0
     left, top = (int(value) for value in corners.min(axis=0))
     inside = pixels[max(-top, 0) :, max(-left, 0) :]
     if not inside.any():

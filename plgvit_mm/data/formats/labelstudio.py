@@ -162,7 +162,7 @@ class LabelStudioDataset(FolderBoxDataset):
 
 def _has_only_choices(path: Path, tasks: list[_Task]) -> bool:
     """Return whether a project gives classes to whole images, and has no regions."""
-    result_types = set()
+    result_types: set[str] = set()
     for task in tasks:
         with label_error_context(path, task.name):
             result_types.update(result['type'] for result in task.annotations[-1]['result'] or ())

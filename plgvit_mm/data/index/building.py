@@ -164,7 +164,7 @@ class _IndexBuilder:
         images_of_source = defaultdict(list)
         for image in images:
             images_of_source[image.folder, image.source].append(image)
-        labels = {}
+        labels: dict[FoundImage, Labels] = {}
         for (folder, source), of_source in images_of_source.items():
             dataset = self.scans[folder].datasets[source]
             source_labels = dataset._labels_to_balance([image.item for image in of_source])

@@ -164,7 +164,8 @@ def _parse_index(content: dict[str, Any], index_folder: Path) -> Index:
     for stored in content['folders']:
         start = index_folder.resolve() if stored['root'].startswith('..') else index_folder
         root = Path(os.path.normpath(start / stored['root']))
-        folder = DataFolder(**dict(stored, root=root))
+        fields: dict[str, Any] = dict(stored, root=root)
+        folder = DataFolder(**fields)
         if folder.format not in FORMATS:
             raise KeyError(folder.format)
         folders.append(folder)

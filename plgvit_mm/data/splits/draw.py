@@ -90,7 +90,7 @@ def _hold_out(
         if candidate.split is None:
             members[key].append(candidate)
         elif candidate.split != 'test':
-            group = (candidate.split, key)
+            group: Hashable = (candidate.split, key)
             members[group].append(candidate)
             decided[group] = candidate.split == 'val'
 

@@ -131,7 +131,8 @@ class ReportHook(Hook):
 
     def _build_report(self, runner: 'PLGViTRunner', summaries: list[ImageSummary], settings: ReportSettings) -> Report:
         classes = list(self.dataset.metainfo['classes'])
-        meta = dict(classes=classes, value_range=value_range_of(runner.cfg), data_root=data_root_of(self.dataset))
+        meta: dict[str, Any] = dict(classes=classes, value_range=value_range_of(runner.cfg))
+        meta['data_root'] = data_root_of(self.dataset)
         if settings.only_classes:
             meta['scored_labels'] = [classes.index(name) for name in settings.only_classes]
         if self.task.thresholded:

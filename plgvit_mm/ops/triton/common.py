@@ -16,7 +16,7 @@ def kernel(*size_arguments: str) -> Callable[[Callable[..., None]], Any]:
     return triton.jit(do_not_specialize=list(size_arguments))
 
 
-def launch(function: Any, grid: tuple[int, ...], first: Tensor, *args: Any, **constants: Any) -> None:
+def launch(function: Any, grid: tuple[int, ...], first: Tensor, /, *args: Any, **constants: Any) -> None:
     """Launch a kernel on the device of its first argument."""
     with torch.cuda.device_of(first):
         function[grid](first, *args, **constants)

@@ -196,6 +196,6 @@ def backward(
     else:
         dx = torch.empty_like(dtotal)
         norm_tensors = (norm.x, norm.weight, *norm.dy)
-    tensors = (dtotal, *norm_tensors, dx, dbranch, sums)
-    launch(_backward_kernel, (programs,), *tensors, *drop_path, pixels, area, steps, **constants)
+    tensors = (*norm_tensors, dx, dbranch, sums)
+    launch(_backward_kernel, (programs,), dtotal, *tensors, *drop_path, pixels, area, steps, **constants)
     return dx
