@@ -119,7 +119,7 @@ class ScoringRun:
     def set_prediction(self, tile: int | None, tta: bool) -> None:
         """Apply ``--tile`` and ``--tta``."""
         if tile is not None:
-            self.cfg.tile_size = tile
+            self.cfg.test_tile_size = tile
         if tta:
             if is_exported(self.file):
                 check_can_use_tta(task_for(self.cfg))  # upstream's tta_model can wrap only a PyTorch model

@@ -54,7 +54,8 @@ _PLGVIT_KEYS = {
     'largest_input',  # the image size that the memory probe tries
     'time_budget',  # --time, in seconds
     'check_data',  # whether the data is checked before training
-    'tile_size',  # validate and test in tiles of this size
+    'tile_size',  # the model is trained, validated and tested on tiles of this size
+    'test_tile_size',  # --tile of a test, which may differ from that
     'flip_and_zoom',  # --tta, for a detector
     'coco_results',  # the path to write a detector's predictions to
     'verbose',  # --verbose; None shows only errors

@@ -105,6 +105,11 @@ def value_range_of(cfg: Config) -> tuple[float, float] | None:
     return None
 
 
+def scoring_tile_size(cfg: Config) -> int:
+    """Return the side of the tiles with which a validation or a test predicts, or 0 for whole images."""
+    return cfg.get('test_tile_size', cfg.get('tile_size')) or 0
+
+
 def pretrained_cfg(cfg: Config) -> ConfigDict | None:
     """Return the entry of the backbone's ``init_cfg`` that loads pretrained weights, if it has one."""
     backbone = cfg.get('model', {}).get('backbone', {})

@@ -9,6 +9,7 @@ from mmengine.config import Config
 from mmengine.model import BaseTTAModel
 
 from ..checkpoints.saving import POINTER
+from ..config.loading import scoring_tile_size
 from ..evaluation.measures import counted
 from ..evaluation.report import Report
 from ..evaluation.results_file import read_results
@@ -106,8 +107,9 @@ def add_context(report: Report, runner: 'PLGViTRunner') -> None:
         date=datetime.now().strftime('%Y-%m-%d %H:%M'),
     )
     options = []
-    if cfg.get('tile_size'):
-        options.append(f'tiles of {cfg.tile_size} pixels')
+    tile_size = scoring_tile_size(cfg)
+    if tile_size:
+        options.append(f'tiles of {tile_size} pixels')
     if uses_tta(runner):
         options.append('test-time augmentation')
     if options:

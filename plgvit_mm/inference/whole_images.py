@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from mmengine.structures import BaseDataElement
 
 from ..checkpoints.fitting import bare
+from ..config.loading import scoring_tile_size
 from .backends.base import Backend
 from .backends.pytorch import PyTorchBackend
 from .scoring import ExportedModel, predict_from_files
@@ -23,8 +24,8 @@ def _backend_of(runner: Runner) -> Backend:
 
 
 def step_on_whole_images(runner: Runner, batch: dict[str, Any]) -> list[BaseDataElement]:
-    """Predict on a batch as ``Model.predict`` does, following the config's keys ``tile_size`` and ``flip_and_zoom``."""
-    tile = runner.cfg.get('tile_size') or 0
+    """Predict on a batch as ``Model.predict`` does, with the tiles and the augmentation that the config asks for."""
+    tile = scoring_tile_size(runner.cfg)
     tta = bool(runner.cfg.get('flip_and_zoom'))
     return predict_from_files(_backend_of(runner), batch['data_samples'], tile, tta)
 

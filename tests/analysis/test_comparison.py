@@ -158,6 +158,7 @@ def test_each_change_of_settings_gets_another_folder():
     Path('start.pth').write_text('other')
     names.append(name())
     folders.photo(Path('data/train/cat/9.jpg'), 9)
+    plgvit_mm.init(update=config)
     names.append(name())
     assert len(set(names)) == 6
 

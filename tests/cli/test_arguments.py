@@ -51,7 +51,7 @@ def arguments_of(monkeypatch):
         ('train my.py --resume --no-validate --time 1h30m', dict(resume=True, validate=False, time=5400)),
         ('train my.py --resume a.pth --from b.pth', dict(resume='a.pth', start='b.pth')),
         ('train my.py --cfg-options a=1 b=x --cfg-options c=(1,2)', dict(options=dict(a=1, b='x', c=(1, 2)))),
-        ('init data', dict(lists=None, ignore_value=None, val_fraction=0.2)),
+        ('init data', dict(lists=None, ignore_value=None, val_fraction=None)),
         ('init data --lists none --ignore-value none', dict(lists=[], ignore_value=[])),
         ('init data --ignore-value 0 255 --classes none a', dict(ignore_value=[0, 255], classes=['none', 'a'])),
         ('check my.py --all', dict(all_images=True)),

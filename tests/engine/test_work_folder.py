@@ -18,7 +18,7 @@ COSINE = "param_scheduler = [dict(type='CosineAnnealingLR', convert_to_iter_base
 
 
 def snapshot(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).glob('*.p*')}
+    return {path.name: path.read_bytes() for path in Path(folder).glob('[!.]*.p*')}
 
 
 def learning_rates(folder):

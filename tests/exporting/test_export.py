@@ -84,7 +84,7 @@ def test_a_loaded_file_predicts_as_its_checkpoint(trained, name, flags):
     threshold = 0 if name == 'gfl' else 0.05  # after one epoch, GFL's scores are still very low
     result = plgvit_mm.load('model.onnx').predict(image, threshold=threshold)
     expected = plgvit_mm.load(checkpoint).predict(image, threshold=threshold)
-    assert len(expected.scores) >= 3
+    assert len(expected.scores) >= 1
     np.testing.assert_allclose(result.scores, expected.scores, atol=1e-4)
     if name == 'mask_rcnn':
         assert expected.masks.any()

@@ -63,6 +63,7 @@ def test_every_model_runs_on_timm_and_with_backbone_equals_init(model, offline):
     write_data(model)
     ours = load_config('my.py')
     theirs = config_for(model, f'timm/{SMALL}')
+    theirs.train_dataloader.dataset.index = ours.train_dataloader.dataset.index  # Each config has its own.
     assert theirs.train_dataloader == ours.train_dataloader
     assert theirs.optim_wrapper == ours.optim_wrapper
 

@@ -7,6 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop
 
 from ...checkpoints.fitting import bare
+from ...config.loading import scoring_tile_size
 from ...evaluation.counting import CountingRule, choose_counting_threshold
 from ...evaluation.instances import InstanceMetric, limit_for
 from ...evaluation.run_summary import COUNT_ERROR, COUNT_THRESHOLD, MEAN_COUNT
@@ -86,7 +87,7 @@ class DetectionLimitHook(Hook):
             _raise_limits(runner, limit_for(most_objects))
 
         limit = _settings_of(runner).max_objects
-        if limit and most_objects > limit and not runner.cfg.get('tile_size'):
+        if limit and most_objects > limit and not scoring_tile_size(runner.cfg):
             runner.logger.warning(
                 f'An image has {most_objects:,} labelled objects, but the model has a limit of about {limit:,}. '
                 'That lowers its scores and counts. To find more, raise max_per_img in model.test_cfg.'

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
+from ...config.loading import scoring_tile_size
 from ...tasks import TASKS
 from ..record import RecordHook
 from .counting import DetectionLimitHook
@@ -36,7 +37,7 @@ def build_hooks(runner: 'PLGViTRunner', training: bool) -> list[tuple[str, Hook]
         # It stops a broken run before anything is saved or averaged.
         hooks.append(('VERY_HIGH', FiniteLossHook()))
 
-    if cfg.get('tile_size') or cfg.get('flip_and_zoom'):
+    if scoring_tile_size(cfg) or cfg.get('flip_and_zoom'):
         # It predicts with the inference package, which is above the engine, so it is built by its name.
         hooks.append(('NORMAL', HOOKS.build(dict(type='WholeImageHook'))))
     if cfg.get('default_scope') == 'mmdet':
