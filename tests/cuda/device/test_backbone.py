@@ -147,9 +147,10 @@ def test_cuda_graphs_pass_their_trial(small_check_images, monkeypatch):
 @pytest.mark.skipif(not ON_STANDIN, reason='a real GPU runs the whole of `plgvit verify`')
 def test_the_first_checks_of_verify_pass(small_check_images, monkeypatch):
     """The later checks start processes of their own, which would have no stand-in."""
-    monkeypatch.setitem(ARCHS, 'tiny', SHALLOW)
+    size = next(iter(ARCHS))
+    monkeypatch.setitem(ARCHS, size, SHALLOW)
     checks = list(itertools.islice(agreement.checks('lean', CUDA), 3))
-    assert [check.name for check in checks] == ['tiny, float32', 'tiny, float16', 'tiny, bfloat16']
+    assert [check.name for check in checks] == [f'{size}, float32', f'{size}, float16', f'{size}, bfloat16']
     for check in checks:
         assert check.passed, check
 
