@@ -88,6 +88,14 @@ def abridged(items: Iterable[object], limit: int = 3) -> str:
     return text
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun, such as ``1 image`` or ``2 false boxes``."""
+    if count == 1:
+        return f'1 {noun}'
+    ending = 'es' if noun.endswith(('x', 's', 'ch')) else 's'
+    return f'{count:,} {noun}{ending}'
+
+
 def class_mismatch(configured: Iterable[str], labelled: Iterable[str]) -> str:
     """Write the message for a config whose class names differ from those in the label files."""
     return (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ..errors import UserError, reraise_as_user_error
+from ..errors import UserError, counted, reraise_as_user_error
 from ..outputs import is_marked, output_file
 from .common_options import ConfigFile, ConfigOptions, DataRoot
 from .options import File, Option, name_of, validated
@@ -46,7 +46,7 @@ class Checked:
         paragraphs.append(self._table())
         paragraphs += [f'Warning: {text}' for text in self.warnings]
         paragraphs += [f'Error: {text}' for text in self.errors]
-        ending = f'{len(self.errors)} error(s), {len(self.warnings)} warning(s).'
+        ending = f'{counted(len(self.errors), "error")}, {counted(len(self.warnings), "warning")}.'
         if self.samples:
             ending = f'Training samples, as the model will see them: {self.samples}\n{ending}'
         return '\n\n'.join([*paragraphs, ending])

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated
 
+from ..errors import counted
 from ..outputs import OutputFolder, is_marked
 from .common_options import Amp, CheckpointConfig, CheckpointOrOnnx, ConfigOptions, Device, Tile
 from .options import File, Option, validated
@@ -35,7 +36,7 @@ class Predictions:
     threshold: float | None
 
     def __str__(self) -> str:
-        summary = f'Predicted on {len(self.done):,} file(s)'
+        summary = f'Predicted on {counted(len(self.done), "file")}'
         if self.threshold is not None:
             summary += f', keeping objects with a score of {self.threshold:.3g} or more'
         return f'{summary}.\nSaved in {self.out_dir}: {", ".join(self.outputs)}'

@@ -16,7 +16,7 @@ from mmengine.optim import OptimWrapper
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ..errors import UserError
+from ..errors import UserError, counted
 from ..models.arch import is_count
 
 _MAX_SUGGESTED_RANKS = 1024
@@ -55,8 +55,8 @@ class BatchPlan:
     def __str__(self) -> str:
         sizes = self.micro_batch_sizes()
         return (
-            f'{self.total} images per step, on {self.ranks} rank(s), '
-            f'each with {len(sizes)} micro-batch(es) of at most {sizes[0]}'
+            f'{counted(self.total, "image")} per step, on {counted(self.ranks, "rank")}, '
+            f'each with {counted(len(sizes), "micro-batch")} of at most {sizes[0]}'
         )
 
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import torch
 from mmengine.device import utils as mmengine_device
 
-from ..errors import UserError
+from ..errors import UserError, counted
 from . import gpu_support
 
 _cpu_was_requested = ContextVar('cpu_was_requested', default=False)
@@ -73,7 +73,7 @@ def describe(device: torch.device) -> str:
         return f'{torch.cuda.get_device_name(device)} ({device})'
     if device.type != 'cpu':
         return str(device)
-    description = f'the CPU, {torch.get_num_threads()} thread(s)'
+    description = f'the CPU, {counted(torch.get_num_threads(), "thread")}'
     if _has_apple_gpu():
         description += " (Apple's GPU is not used, because MMDetection and PyTorch's pooling fail on MPS)"
     return description

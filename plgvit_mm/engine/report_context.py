@@ -10,7 +10,7 @@ from mmengine.model import BaseTTAModel
 
 from ..checkpoints.saving import POINTER
 from ..config.loading import scoring_tile_size
-from ..evaluation.measures import counted
+from ..errors import counted
 from ..evaluation.report import Report
 from ..evaluation.results_file import read_results
 from ..evaluation.training_curves import training_curves

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError, abridged
+from ..errors import UserError, abridged, counted
 from .bootstrap import interval, is_beyond_noise
-from .measures import MEASURES, counted
+from .measures import MEASURES
 from .report import Report, Row
 
 WITHIN_NOISE = 'within noise'

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import counted
 from .bootstrap import image_weights, resampled_ap
 from .box_outcomes import MATCH_IOU, POOR_BOX_IOU, box_outcomes
 from .coco import IOU_50, IOU_75, ImageDetections
 from .coco_matching import ANY_SIZE, IOU_THRESHOLDS, Truth, interpolated_precision, match_by_class
 from .counting import CountingRule
 from .matching import DEFAULT_THRESHOLD
-from .measures import counted
 from .outcomes import (
     BACKGROUND,
     DUPLICATE,

@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 from scipy import sparse
 
+from ..errors import counted
 from ..pictures import default_palette
 from .bootstrap import image_weights
 from .coco_matching import indices_by_value, interpolated_precision
-from .measures import counted, format_share
+from .measures import format_share
 from .outcomes import (
     NONE,
     OUTCOME,

@@ -70,11 +70,3 @@ def format_interval(name: str, ends: list[float], of_difference: bool = False) -
         return _NO_VALUE
     write = format_difference if of_difference else format_figure
     return f'{write(name, ends[0])} to {write(name, ends[1])}'
-
-
-def counted(count: int, noun: str) -> str:
-    """Write a number with its noun, such as ``1 image`` or ``2 false boxes``."""
-    if count == 1:
-        return f'1 {noun}'
-    ending = 'es' if noun.endswith(('x', 's')) else 's'
-    return f'{count:,} {noun}{ending}'

@@ -48,33 +48,50 @@ def predict_with_every_class(
             return [segment_by_tiles(backend.predict, image, tile) for image in images]
         return backend.predict(images, threshold)
 
+    if not tile and not tta:
+        return _detect(backend, images, threshold)
+    return [_detect_and_merge(backend, image, threshold, tile, tta) for image in images]
+
+
+def _detect_and_merge(backend: Backend, image: np.ndarray, threshold: float, tile: int | None, tta: bool) -> Result:
+    """Merge the detections of an image's tiles or views, and keep their notes."""
     settings = backend.detector
     # Merging asks for scores below the threshold. Those below the model's own minimum are not worth their time.
-    detect: Any = partial(_detect, backend, min(threshold, settings.min_score))
+    min_threshold = min(threshold, settings.min_score)
+    notes: set[str] = set()
+
+    def detect_parts(parts: Sequence[np.ndarray], part_threshold: float, zoom: float = 1.0) -> list[Any]:
+        results = _detect(backend, parts, max(part_threshold, min_threshold), zoom)
+        for result in results:
+            notes.update(result.notes)
+        return results
+
+    detect: Any = detect_parts
     if tta:
-        detect = partial(predict_with_tta, detect, mirror=settings.mirror)
-    if not tile:
-        return detect(images, threshold)
-    was_validated_whole = not backend.meta.get('tile_size')
-    results: list[Result] = []
-    for image in images:
-        results.append(detect_by_tiles(detect, image, tile, threshold, settings.overview, was_validated_whole))
-    return results
+        detect = partial(predict_with_tta, detect_parts, mirror=settings.mirror)
+    if tile:
+        was_validated_whole = not backend.meta.get('tile_size')
+        merged = detect_by_tiles(detect, image, tile, threshold, settings.overview, was_validated_whole)
+    else:
+        [merged] = detect([image], threshold)
+    merged.notes = tuple(sorted(notes))
+    return merged
 
 
-def _detect(
-    backend: Backend, min_threshold: float, images: Sequence[np.ndarray], threshold: float, zoom: float = 1.0
-) -> list[Any]:
-    """Run a detector, and warn if its limit on the number of objects has changed a count."""
-    results: list[Any] = backend.predict(images, max(threshold, min_threshold), zoom)
+def _detect(backend: Backend, images: Sequence[np.ndarray], threshold: float, zoom: float = 1.0) -> list[Any]:
+    """Run a detector. A result whose count was changed by the limit on objects gets a note, and a warning is given."""
+    results: list[Any] = backend.predict(images, threshold, zoom)
     limit = backend.detector.max_objects
     counting_threshold = backend.meta.get('score_thr') or DEFAULT_THRESHOLD
-    if limit and any(np.count_nonzero(result.scores >= counting_threshold) >= limit for result in results):
-        warnings.warn(
-            f"An image reached the model's limit of {limit:,} objects, so its count may be too low. Cut it into "
-            'smaller tiles with --tile, or raise max_per_img in model.test_cfg. An ONNX file must be exported again.',
-            stacklevel=1,
-        )
+    for result in results:
+        if limit and np.count_nonzero(result.scores >= counting_threshold) >= limit:
+            result.notes = (f"it reached the model's limit of {limit:,} objects, so its count may be too low",)
+            warnings.warn(
+                f"An image reached the model's limit of {limit:,} objects, so its count may be too low. Cut it into "
+                'smaller tiles with --tile, or raise max_per_img in model.test_cfg. An ONNX file must be exported '
+                'again.',
+                stacklevel=1,
+            )
     return results
 
 

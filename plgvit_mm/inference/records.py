@@ -28,7 +28,7 @@ def result_record(
         result: The prediction.
         frame: The frame, if the input is a video.
         saved_files: The paths of the picture and the mask that were saved, by their keys in the record.
-        notes: What the decoder said about the image.
+        notes: What the user should know about the image or its result.
     """
     record: JsonDict = dict(file=file)
     if frame is not None:

@@ -77,13 +77,14 @@ class _RecordWriter:
         self._append(COUNTS, table.to_csv([]))
 
     def add(self, file: _ImageFile, result: Result, saved_files: dict[str, str]) -> None:
-        record = result_record(str(file.path), result, saved_files=saved_files, notes=file.notes)
-        for note in file.notes:
+        notes = [*file.notes, *result.notes]
+        record = result_record(str(file.path), result, saved_files=saved_files, notes=notes)
+        for note in notes:
             tqdm.write(f'{file.path}: {note}.', sys.stderr)
         self._write(record, self._table.result_row(str(file.path), result))
 
     def add_frame(self, path: Path, frame: Frame, result: Result, saved_files: dict[str, str]) -> None:
-        record = result_record(str(path), result, frame, saved_files)
+        record = result_record(str(path), result, frame, saved_files, result.notes)
         self._write(record, self._table.result_row(str(path), result, frame))
 
     def add_error(self, path: Path, error: UserError) -> None:

@@ -9,7 +9,7 @@ from ..checkpoints.files import read_safetensors_meta
 from ..data.discovery.stats import DatasetStats
 from ..data.formats import FORMATS
 from ..data.splits.assignment import dataset_location
-from ..errors import abridged
+from ..errors import abridged, counted
 from ..shipped import find_weights
 from ..tasks.base import Plan
 from .start import Start
@@ -65,7 +65,7 @@ def _describe_split(stats: DatasetStats, split: str) -> str:
         label_folders = list(folders.values())
         label_locations.append(label_folders[0] if label_folders else dataset_location(arguments))
 
-    images = f'{stats.images[split]:,} images in {_list_paths(stats.root, image_folders)}'
+    images = f'{counted(stats.images[split], "image")} in {_list_paths(stats.root, image_folders)}'
     if stats.format == 'folders' and label_locations == image_folders:
         return images
     if label_locations == image_folders:

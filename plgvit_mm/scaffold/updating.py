@@ -17,7 +17,7 @@ from ..data.index.building import BuiltIndex
 from ..data.index.folders import files_of, name_numbered_classes
 from ..data.index.recording import extend_mask_values, record_dataset
 from ..data.index.records import INDEX_SUFFIX, NO_FOLDER, DataFolder, Index, read_index, renamed_classes, write_index
-from ..errors import UserError, abridged
+from ..errors import UserError, abridged, counted
 from ..files import atomic_write
 from ..outputs import output_file
 from ..tasks import task_for
@@ -54,7 +54,7 @@ class Updated:
 
     def __str__(self) -> str:
         added = ', '.join(f'{count:,} {split}' for split, count in self.added.items())
-        gone = f'{len(self.gone):,} images: {abridged(self.gone)}' if self.gone else 'none'
+        gone = f'{counted(len(self.gone), "image")}: {abridged(self.gone)}' if self.gone else 'none'
         changes = [
             'Changes (every image that was recorded before keeps its split)',
             row('New images', added or 'none'),

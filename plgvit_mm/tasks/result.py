@@ -32,6 +32,7 @@ class Result(ABC):
         path: The input's file, if it came from one.
         frame: The number of the video's frame, from 0, if it came from a video.
         time: The time of that frame, in seconds.
+        notes: What the user should know about this prediction, such as that its count has reached a limit.
     """
 
     image: np.ndarray = field(repr=False)
@@ -39,6 +40,7 @@ class Result(ABC):
     path: Path | None = field(default=None, kw_only=True)
     frame: int | None = field(default=None, kw_only=True)
     time: float | None = field(default=None, kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @abstractmethod
     def paint(self, canvas: Canvas) -> None:

@@ -55,7 +55,7 @@ def test_it_counts_the_classes_and_draws_samples(capsys):
     output = report(capsys, 0, '--out-dir', 'seen')
     for name in CLASSES:
         assert re.search(rf'{name} +4 +2\n', output)
-    assert '0 error(s), 0 warning(s)' in output
+    assert '0 errors, 0 warnings' in output
     assert np.asarray(Image.open('seen/samples.jpg')).std() > 10
 
 

@@ -105,7 +105,7 @@ def test_the_help_gives_the_configs_defaults(capsys):
 def test_two_ranks_distill_by_the_command_and_by_the_launcher(command, shapes, teachers):
     ranks = (sys.executable, '-m', 'torch.distributed.run', '--standalone', '--nproc-per-node=2')
     shell(*ranks, '-m', 'plgvit_mm', *command())
-    assert '2 rank(s)' in log_of('run') and state_of('weights.pth')
+    assert '2 ranks' in log_of('run') and state_of('weights.pth')
     Path('mine.py').write_text(f"""
 _base_ = 'plgvit_mm::distill_plgvit_t.py'
 model = dict(backbone=dict(arch=dict({NARROW}, _delete_=True)), teacher=dict(name={str(teachers / 'vit')!r}))

@@ -48,7 +48,7 @@ def test_accumulation_gives_the_whole_batchs_run(limit):
     assert plgvit('train', *toy_run('whole', short_last_batch)) == 0
     assert plgvit('train', *toy_run('parts', short_last_batch, f'train_dataloader.batch_size={limit}')) == 0
     assert_same_run('whole', 'parts')
-    assert f'micro-batch(es) of at most {limit}' in log_of('parts')
+    assert f' of at most {limit}.' in log_of('parts')
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Each object is counted once, whatever the classes, tiles, views, limits and threads."""
 
+import json
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import plgvit_mm
 from plgvit_mm.inference.backends.base import Backend
 from plgvit_mm.inference.model import Model
 from plgvit_mm.inference.predicting import predict_with_every_class
+from plgvit_mm.inference.run import InferenceRun
 from plgvit_mm.tasks import BY_NAME
 from plgvit_mm.tasks.detection import Detections
 
@@ -110,6 +112,21 @@ def test_reaching_the_limit_on_objects_gives_a_warning(tray):
     with warnings.catch_warnings():
         warnings.simplefilter('error')
         Model(BlobFinder(lambda image, zoom: [0.6, 0], dict(max_per_img=13))).predict(tray)
+
+
+@pytest.mark.parametrize('tile, tta', [(None, False), (None, True), (2000, False)])
+def test_infer_names_each_file_that_reaches_the_limit(tray, tile, tta, capsys):
+    cv2.imwrite('full.png', tray)
+    cv2.imwrite('empty.png', tray // 2)  # too dark for any blob
+    model = Model(BlobFinder(lambda image, zoom: [0.6, 0], dict(max_per_img=12)))
+    inputs = {Path(name): Path(name) for name in ('empty.png', 'full.png')}
+    with pytest.warns(UserWarning, match='limit of 12 objects'):
+        InferenceRun(model, None, pictures=False, tile=tile, tta=tta).run(inputs, Path())
+
+    empty, full = map(json.loads, Path('predictions.jsonl').read_text().splitlines())
+    assert 'notes' not in empty
+    assert 'limit of 12 objects' in full['notes'][0]
+    assert capsys.readouterr().err.startswith("full.png: it reached the model's limit")
 
 
 @pytest.fixture(scope='module')

@@ -15,11 +15,10 @@ from mmengine.structures import BaseDataElement
 from ...checkpoints.download import is_remote
 from ...config.loading import evaluators_of, value_range_of
 from ...config.wrappers import unwrap_datasets
-from ...errors import UserError
+from ...errors import UserError, counted
 from ...evaluation.against import compare_reports
 from ...evaluation.coco import coco_results
 from ...evaluation.instances import enough_detections
-from ...evaluation.measures import counted
 from ...evaluation.page import FIGURES, PAGE, write_figures, write_report
 from ...evaluation.report import Report
 from ...evaluation.report_text import format_report
