@@ -9,7 +9,7 @@ from PIL import Image
 import plgvit_mm
 
 from . import folders
-from .helpers import ROOT, python
+from .helpers import ROOT
 from .inference.square_video import write_video
 
 
@@ -53,14 +53,3 @@ def test_the_import_leaves_a_stock_dataset_and_the_model_zoos_alone(shapes):
     assert dataset.cat_ids == [1, 2, 3]
     for name in ('torchvision://resnet50', 'open-mmlab://resnet50_v1c', 'https://example.org/a.pth'):
         assert CheckpointLoader._get_checkpoint_loader(name).__module__.startswith('mmengine.')
-
-
-@pytest.mark.slow
-def test_without_pycocotools_mmengine_imports_and_our_datasets_are_registered():
-    code = """
-import sys; sys.modules['pycocotools'] = None
-import plgvit_mm, mmengine.registry as r
-assert r.DATASETS.get('AGARDataset')
-import mmengine.runner; print(r.RUNNERS.get('PLGViTRunner').__name__)
-"""
-    assert python(code) == 'PLGViTRunner\n'

@@ -8,23 +8,16 @@ An RLE reads the image column by column. Its counts are the lengths of alternati
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import cv2
 import numpy as np
+from pycocotools import mask as mask_utils
 
 RLE = dict[str, Any]  # an RLE: `size` is [height, width], and `counts` is compressed text
 Polygons = list[list[float]]  # each polygon is x1, y1, x2, y2 and so on
 
 _ELLIPSE_POINTS = 32
-
-
-def _coco_mask() -> ModuleType:
-    """Import pycocotools on first use, as only the tasks with object masks need it."""
-    from pycocotools import mask
-
-    return mask
 
 
 @dataclass(frozen=True)
@@ -144,9 +137,9 @@ def _run_lengths(counts: str | bytes | Sequence[int]) -> list[int]:
 def as_rle(mask: Polygons | Mapping[str, Any], height: int, width: int) -> RLE:
     """Convert polygons, or an RLE with any form of counts, to an RLE whose counts are text, which JSON can hold."""
     if isinstance(mask, list):
-        rle = _coco_mask().merge(_coco_mask().frPyObjects(mask, height, width))
+        rle = mask_utils.merge(mask_utils.frPyObjects(mask, height, width))
     elif isinstance(mask['counts'], list):
-        rle = _coco_mask().frPyObjects(mask, height, width)
+        rle = mask_utils.frPyObjects(mask, height, width)
     else:
         rle = mask
     counts = rle['counts']
@@ -162,7 +155,7 @@ def encode(masks: np.ndarray) -> list[RLE]:
 
 def area(runs: RLE) -> int:
     """Return the number of pixels in an RLE's mask."""
-    return int(_coco_mask().area(runs))
+    return int(mask_utils.area(runs))
 
 
 def extent(polygons: Sequence[Sequence[float]]) -> list[float]:

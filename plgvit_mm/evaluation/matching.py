@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pycocotools import mask as mask_utils
 
-from .overlaps import overlapping_pairs
+from .overlaps import overlapping_pairs, to_xywh
 
 if TYPE_CHECKING:
     from .coco import ImageDetections
@@ -27,15 +27,8 @@ def box_iou(first: np.ndarray, second: np.ndarray, of_first: bool = False) -> np
         An ``(N, M)`` array.
     """
     is_crowd = np.full(len(second), of_first)  # This is how pycocotools measures the overlap with a crowd.
-    ious = mask_utils.iou(_to_xywh(first), _to_xywh(second), is_crowd)
+    ious = mask_utils.iou(to_xywh(first), to_xywh(second), is_crowd)
     return np.asarray(ious).reshape(len(first), len(second))  # With no boxes, pycocotools returns an empty list.
-
-
-def _to_xywh(boxes: np.ndarray) -> np.ndarray:
-    """Convert boxes from their corners to x, y, width and height, in the memory layout that pycocotools reads."""
-    converted = np.array(boxes, np.float64, order='C')
-    converted[:, 2:] -= converted[:, :2]
-    return converted
 
 
 @dataclass(frozen=True)

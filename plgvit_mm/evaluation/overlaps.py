@@ -47,7 +47,7 @@ def overlapping_pairs(
         if not len(columns):
             continue
         if masks is None:
-            ious = mask_utils.iou(_to_xywh(first[rows]), _to_xywh(second[columns]), is_crowd[columns])
+            ious = mask_utils.iou(to_xywh(first[rows]), to_xywh(second[columns]), is_crowd[columns])
         else:
             first_masks = [masks[0][row] for row in rows.tolist()]
             second_masks = [masks[1][column] for column in columns.tolist()]
@@ -69,7 +69,7 @@ def _groups_of_neighbours(boxes: np.ndarray, indices: np.ndarray) -> list[np.nda
     return _groups_of_neighbours(boxes, first_half) + _groups_of_neighbours(boxes, second_half)
 
 
-def _to_xywh(boxes: np.ndarray) -> np.ndarray:
+def to_xywh(boxes: np.ndarray) -> np.ndarray:
     """Convert boxes from their corners to x, y, width and height, in the memory layout that pycocotools reads."""
     converted = np.array(boxes, np.float64, order='C')
     converted[:, 2:] -= converted[:, :2]

@@ -8,6 +8,7 @@ import torch
 from mmengine import ConfigDict
 
 import plgvit_mm
+from plgvit_mm.patches.applying import patches_for_run
 
 from ... import folders
 from ...configs.small import DETECTORS, small_detector
@@ -80,7 +81,7 @@ def test_a_large_roi_is_pooled_from_its_level(dtype):
         side = 512 // stride
         feature_maps.append(torch.full((1, 1, side, side), float(level), dtype=dtype, device='cuda'))
     roi = torch.tensor([[0.0, 10, 10, 310, 310]], device='cuda')  # its area overflows float16
-    with torch.autocast('cuda', dtype):
+    with patches_for_run('mmdet'), torch.autocast('cuda', dtype):
         pooled = extractor(feature_maps, roi)
     assert pooled.mean().item() == 2
 
@@ -100,7 +101,7 @@ def test_nms_keeps_every_separate_box_of_a_large_image(dtype):
     limits = ConfigDict(nms_pre=20_000, max_per_img=20_000, nms=dict(type='nms', iou_threshold=0.7), min_bbox_size=0)
     scores = torch.zeros(1, 1, 100, 120, dtype=dtype, device='cuda')
     offsets = torch.zeros(1, 4, 100, 120, dtype=dtype, device='cuda')
-    with torch.autocast('cuda', dtype):
+    with patches_for_run('mmdet'), torch.autocast('cuda', dtype):
         [boxes] = head.predict_by_feat([scores], [offsets], batch_img_metas=[dict(img_shape=(1600, 1920))], cfg=limits)
     assert len(boxes) == 12_000
     assert boxes.bboxes[:, 2].max().item() == 1908
