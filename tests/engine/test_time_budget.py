@@ -93,6 +93,16 @@ def test_a_resumed_run_keeps_its_budget_and_its_position(seconds):
     assert 'already finished' in log_of('run')
 
 
+@pytest.mark.parametrize('first_flags', [[], ['--time', '21s']], ids=['no-budget', 'same-budget'])
+def test_a_run_from_another_runs_weights_gets_its_whole_budget(seconds, first_flags):
+    assert plgvit('train', *toy_run('first', flags=first_flags, extra=HALVING)) == 0
+    start = Path('first/last_checkpoint').read_text()
+    before = seconds[0]
+    assert plgvit('train', *toy_run('second', flags=['--time', '21s', '--from', start], extra=HALVING)) == 0
+    assert seconds[0] - before == pytest.approx(21, abs=1.01)
+    assert learning_rates('second')[0] == 0.01
+
+
 def test_the_length_is_said_early():
     assert plgvit('train', *toy_run('run', 'train_cfg.max_epochs=10', 'train_cfg.val_interval=10')) == 0
     assert 'will take about 14 s: 14 more steps at 1.00 s' in log_of('run')

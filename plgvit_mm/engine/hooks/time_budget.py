@@ -15,6 +15,7 @@ from ...errors import UserError
 from ...log import log_to_console
 from ..distributed import reduce_over_ranks
 from ..lr_schedule import lr_curve
+from ..start import Mode
 from .validation_size import shorten_validation, validation_steps
 
 if TYPE_CHECKING:
@@ -184,7 +185,7 @@ class TimeBudgetHook(Hook):
 
 def build_time_budget(runner: 'PLGViTRunner') -> TimeBudgetHook | None:
     """Build the hook for the config's ``time_budget`` in seconds, or else for the budget of the run that is resumed."""
-    resumed = runner.start.checkpoint
+    resumed = runner.start.checkpoint if runner.start.mode is Mode.RESUME else None
     saved = read_metadata(resumed).budget if resumed else None
     seconds = runner.cfg.get('time_budget')
     if not seconds and saved:
