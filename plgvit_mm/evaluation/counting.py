@@ -102,6 +102,10 @@ def choose_counting_threshold(images: Sequence['ImageDetections'], rule: Countin
     if not found_any:
         return None
 
+    # All thresholds above the highest score cost the same. For a weak model, their number would outweigh the others.
+    highest_score = np.concatenate(scores_by_image).max()
+    costs[highest_score < _THRESHOLDS] = np.inf
+
     tolerance = _COST_TOLERANCE * max(costs.min(), 1)
     weights = np.exp((costs.min() - costs) / tolerance)
     threshold = round(float(np.average(_THRESHOLDS, weights=weights)), 3)

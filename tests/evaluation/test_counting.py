@@ -69,6 +69,12 @@ def test_one_odd_detection_hardly_moves_the_threshold():
     assert 0.35 < thresholds[0] < thresholds[1] < 0.5
 
 
+def test_a_weak_model_gets_a_threshold_that_its_scores_reach():
+    false_detections = [(position, 0.06 - position / 1000, 0) for position in range(10, 40)]
+    score = choose_counting_threshold([image_with(2, [*false_detections, (0, 0.02, 0)])], CountingRule())
+    assert 0.04 < score.threshold <= 0.05
+
+
 def test_a_model_that_finds_nothing_gets_no_threshold():
     assert choose_counting_threshold([image_with(2, [(5, 0.9, 0)])], CountingRule()) is None
 
