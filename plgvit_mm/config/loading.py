@@ -49,7 +49,8 @@ def with_options(cfg: Config, options: Mapping[str, Any] | None, data_root: str 
     if not isinstance(cfg.get('model'), Mapping):
         raise UserError(f'{cfg.filename}: the config has no model. Does it lack its _base_ line?')
     if data_root is not None:
-        move_data_root(cfg, Path(str(data_root)).expanduser())
+        # An absolute path lets the run's checkpoints find their data from any folder.
+        move_data_root(cfg, Path(str(data_root)).expanduser().absolute())
     _add_custom_import(cfg)
     return cfg
 

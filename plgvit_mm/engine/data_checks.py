@@ -37,7 +37,7 @@ def check_data(runner: Runner) -> None:
     findings = Findings()
     if is_main_process():
         findings = Audit(cfg.model, datasets, _FILES_TO_OPEN, decode=False).findings
-    _report(runner, findings)
+    _report(runner, findings, 'Run `plgvit check` to look at every file.')
 
 
 def check_test_data(runner: Runner) -> None:
@@ -51,7 +51,7 @@ def check_test_data(runner: Runner) -> None:
     findings = Findings()
     if is_main_process():
         check_changes(inner_datasets, findings)
-    _report(runner, findings)
+    _report(runner, findings, 'To score all labelled images of a folder, run `plgvit test MODEL FOLDER`.')
 
 
 def _log_data(datasets: Mapping[str, Any]) -> None:
@@ -70,12 +70,12 @@ def _log_data(datasets: Mapping[str, Any]) -> None:
             log_to_console(f'Left out {left_out:,} {split} images, because the model has been trained on them.')
 
 
-def _report(runner: Runner, findings: Findings) -> None:
+def _report(runner: Runner, findings: Findings, advice: str) -> None:
     for paragraph in findings.describe(Level.WARNING, Level.ERROR):
         runner.logger.warning(paragraph)
     fatal_problems = broadcast_from_main('\n'.join(findings.describe(Level.FATAL)))
     if fatal_problems:
         raise UserError(
             f'{runner.cfg.filename}: the data would spoil this run.\n{fatal_problems}\n'
-            'Run `plgvit check` to look at every file. To go on anyway, add --cfg-options check_data=False.'
+            f'{advice} To go on anyway, add --cfg-options check_data=False.'
         )

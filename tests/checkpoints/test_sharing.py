@@ -61,6 +61,15 @@ def test_a_copied_project_finds_its_own_data():
     assert data_root_of('copy/run/best.pth') == Path('copy/data').absolute()
 
 
+def test_a_run_with_a_relative_data_root_finds_its_data_from_another_folder(trained, monkeypatch):
+    config = trained('classifier')[0]
+    shutil.copytree(config.with_name('data'), 'photos')
+    photos = Path('photos').absolute()
+    assert plgvit('train', config, '--data-root', 'photos', '--work-dir', 'run') == 0
+    monkeypatch.chdir('run')
+    assert data_root_of('best.pth') == photos
+
+
 def test_data_outside_the_project_is_found_only_on_this_computer(monkeypatch, capsys):
     source = Path(private_checkpoint('alice/photos')).absolute()
     data_root = Path('alice/photos').absolute()
