@@ -328,6 +328,18 @@ def test_the_papers_datasets_are_recognised(samples, name, class_count):
     assert not plgvit_mm.check('my.py').errors
 
 
+def test_agar_plates_without_lists_have_every_class_in_both_splits():
+    classes = ('S.aureus', 'B.subtilis', 'P.aeruginosa', 'E.coli', 'C.albicans')
+    for plate in range(25):
+        colony = {'class': classes[plate % 5], 'x': 4, 'y': 4, 'width': 20, 'height': 20}
+        put(ROOT / f'{plate}.png', noise(np.random.default_rng(plate)))
+        put(ROOT / f'{plate}.json', json.dumps(dict(colonies_number=1, labels=[colony])))
+    assert init().found.images == dict(train=20, val=5)
+    plates = dataset_of('my.py', 'val')
+    labels = [plates.get_data_info(index)['instances'][0]['bbox_label'] for index in range(len(plates))]
+    assert sorted(labels) == [0, 1, 2, 3, 4]
+
+
 def test_masks_beside_their_photos_in_class_folders_are_not_photos():
     for number in range(8):
         folder = 'kindB' if number % 2 else 'kindA'

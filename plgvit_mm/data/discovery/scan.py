@@ -100,7 +100,8 @@ def _select_images(scan: FolderScan, plan: SplitPlan) -> None:
     overlapping = []
     for split in ('val', 'test', 'train'):
         for selection in plan.assignment.get(split, ()):
-            if not label_format.splittable and (selection.arguments or plan.needs_draw):
+            cannot_select = selection.arguments and not label_format.splittable
+            if cannot_select or (plan.needs_draw and label_format.needs_own_splits):
                 raise scan.data_files.ambiguity_error(
                     f'{label_format.title} needs its own train and val labels', 'Add those that are missing'
                 )

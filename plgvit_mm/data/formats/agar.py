@@ -22,6 +22,7 @@ from .base import BOX_TASKS, Format
 CLASSES = ('S.aureus', 'B.subtilis', 'P.aeruginosa', 'E.coli', 'C.albicans')
 NOT_COLONIES = ('Contamination', 'Defect')
 _SPLITS = ('train', 'val')
+_DEFAULT_LISTS = 'higher_resolution'
 _FILES_TO_INSPECT = 20  # when deciding whether a folder holds AGAR
 
 
@@ -46,6 +47,20 @@ def _read_plate_ids(path: Path) -> list[str]:
     return list(dict.fromkeys(plate_ids))
 
 
+def _find_lists(root: Path, files: list[Path], name: str) -> dict[str, Path]:
+    """Return the official list of each split, from ``files`` or from beside ``root``. There may be none."""
+    beside_root = root.absolute().parent.glob('training_lists/*.txt')
+    official_lists = {}
+    for path in [*files, *beside_root]:
+        for split in _SPLITS:
+            if path.name == f'{name}_{split}.txt':
+                official_lists[split] = path
+    if len(official_lists) == 1:
+        [path] = official_lists.values()
+        raise UserError(f'{path}: the list of the other split is not beside it.')
+    return official_lists
+
+
 @DATASETS.register_module()
 class AGARDataset(BoxDataset):
     """The AGAR plates at any depth below ``data_root``, as in the full download or in the demo.
@@ -62,7 +77,7 @@ class AGARDataset(BoxDataset):
     def __init__(
         self,
         split: str = 'train',
-        lists: str = 'higher_resolution',
+        lists: str = _DEFAULT_LISTS,
         val_fraction: float = 0.25,
         seed: int = 0,
         **kwargs: Any,
@@ -90,13 +105,15 @@ class AGARDataset(BoxDataset):
         if not label_files:
             raise UserError(f'{self.data_root}: no AGAR plates here. They are files such as 349.json beside 349.jpg.')
 
-        official_lists = self._find_lists(files)
+        official_lists = _find_lists(Path(self.data_root), files, self.lists)
         if official_lists:
             plate_ids = self._listed_plates(label_files, official_lists)
             source = f'listed in {official_lists[self.split]}'
         else:
             plate_ids = self._random_plates(label_files)
-            source = f'no official lists, so {self.val_fraction:.0%} of all plates are val, by seed {self.seed}'
+            source = 'no official lists'
+            if self.val_fraction:
+                source += f', so {self.val_fraction:.0%} of all plates are val, by seed {self.seed}'
 
         items = []
         left_out = Counter({'uncountable plates': 0})
@@ -113,18 +130,9 @@ class AGARDataset(BoxDataset):
         print_log(f'AGAR {self.split}: {len(items):,} plates ({source}). Left out: {counts}.', 'current')
         return items
 
-    def _find_lists(self, files: list[Path]) -> dict[str, Path]:
-        """Return the official list of each split, from ``files`` or from beside ``data_root``. There may be none."""
-        beside_root = Path(self.data_root).absolute().parent.glob('training_lists/*.txt')
-        official_lists = {}
-        for path in [*files, *beside_root]:
-            for split in _SPLITS:
-                if path.name == f'{self.lists}_{split}.txt':
-                    official_lists[split] = path
-        if len(official_lists) == 1:
-            [path] = official_lists.values()
-            raise UserError(f'{path}: the list of the other split is not beside it.')
-        return official_lists
+    def _labels_to_balance(self, items: list[Item]) -> list[set[int]]:
+        """Return the classes on each plate, for the draw of ``plgvit init``."""
+        return [{instance['bbox_label'] for instance in item['instances']} for item in items]
 
     def _listed_plates(self, label_files: Mapping[str, Path], official_lists: Mapping[str, Path]) -> list[str]:
         """Return the ids in this split's official list."""
@@ -187,12 +195,12 @@ class Agar(Format):
         numbered = (path for path in data_files.label_files({'.json'}) if path.stem.isdecimal())
         if not any(b'"colonies_number"' in peek(path, 10**6) for path in islice(numbered, _FILES_TO_INSPECT)):
             return None
+        if _find_lists(data_files.root, data_files.files({'.txt'}), _DEFAULT_LISTS):
+            sources = [DataSource(split, dict(split=split)) for split in _SPLITS]
+        else:  # One source has all plates, so that `init` draws a validation split that has every class.
+            sources = [DataSource(None, dict(split='train', val_fraction=0.0))]
         return Layout(
-            self.name,
-            [DataSource(split, dict(split=split)) for split in _SPLITS],
-            classes=list(CLASSES),
-            classes_from="AGAR's definition",
-            splits_from="AGAR's lists, or a random choice of plates if there are no lists",
+            self.name, sources, classes=list(CLASSES), classes_from="AGAR's definition", splits_from="AGAR's lists"
         )
 
 

@@ -31,6 +31,7 @@ class Format:
             :class:`DiscoveryOptions`.
         weak: Whether the format fits so many folders that it is tried only if no other format fits.
         splittable: Whether the dataset accepts the arguments of :class:`FolderDataset`, which can split it.
+        needs_own_splits: Whether the data must come with a validation split, because none is drawn for it.
         sorts_classes: Whether to sort the class names, because the label files give them no order.
         least_classes: The smallest number of classes that a model can be trained on.
     """
@@ -42,6 +43,7 @@ class Format:
     options: ClassVar[tuple[str, ...]] = ()
     weak: ClassVar[bool] = False
     splittable: ClassVar[bool] = True
+    needs_own_splits: ClassVar[bool] = False
     sorts_classes: ClassVar[bool] = False
     least_classes: ClassVar[int] = 1
 

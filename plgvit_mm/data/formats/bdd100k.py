@@ -194,6 +194,7 @@ class Bdd100k(Format):
     dataset = 'BDD100KDetDataset'
     tasks = BOX_TASKS
     splittable = False
+    needs_own_splits = True
 
     def find(self, data_files: DatasetFiles) -> Layout | None:
         """Look for the official label file and image folder of each split."""
