@@ -109,11 +109,11 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
 
 def _sample_examples(stats: DatasetStats) -> list[_Example]:
     image_count = min(_MAX_IMAGES, _MAX_PIXELS // max(stats.size[0] * stats.size[1], 1))
-    image_indices = np.random.default_rng(0).permutation(len(stats.train_items))[:image_count]
+    image_indices = np.random.default_rng(0).permutation(len(stats.labelled_items))[:image_count]
     examples = []
     class_counts: Counter[int] = Counter()
     for image_index in image_indices.tolist():
-        item = stats.train_items[image_index]
+        item = stats.labelled_items[image_index]
         try:
             image = read_image(item['img_path'], stats.value_range)
             height, width = image.shape[:2]

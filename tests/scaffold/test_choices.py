@@ -19,7 +19,7 @@ from plgvit_mm.tasks import BY_NAME
 
 def stats_of(items, classes=('a', 'b'), size=(64, 64)):
     items = [dict(item, height=size[0], width=size[1]) for item in items]
-    stats = DatasetStats(Path('data'), 'yolo', [], classes=list(classes), size=size, train_items=items)
+    stats = DatasetStats(Path('data'), 'yolo', [], classes=list(classes), size=size, labelled_items=items)
     stats.images = Counter(train=len(items))
     measure_objects(stats, items)
     return stats

@@ -44,7 +44,8 @@ class DatasetStats:
         classes_from: Where the class names came from.
         splits_from: Where the splits came from.
         unused: The number of image files that no split uses.
-        train_items: The records of the training images, with their classes as indices into ``classes``.
+        labelled_items: The records of the training and validation images, with their classes as indices into
+            ``classes``. Choices that rest on both do not depend on which few images were drawn for validation.
         folders: The statistics of each data folder alone. ``root``, ``format`` and ``splits`` are those of the first.
     """
 
@@ -67,7 +68,7 @@ class DatasetStats:
     classes_from: str = ''
     splits_from: str = ''
     unused: int = 0
-    train_items: list[Item] = field(default_factory=list, repr=False)
+    labelled_items: list[Item] = field(default_factory=list, repr=False)
     folders: list['DatasetStats'] = field(default_factory=list)
 
     @property

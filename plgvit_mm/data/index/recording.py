@@ -64,7 +64,7 @@ def record_dataset(
     used_items = []
     for images in built.used.values():
         used_items += [image.item for image in images]
-    stats.train_items = _numbered_items(scans, built.used['train'], stats.classes)
+    stats.labelled_items = _numbered_items(scans, built.used['train'] + built.used['val'], stats.classes)
     measure_images(stats, used_items)
     measure_objects(stats, used_items)
     return RecordedDataset(built, stats)

@@ -23,8 +23,8 @@ _MIN_OBJECTS_FOR_NMS = 200  # fewer say too little about how objects overlap
 
 
 def _boxes_and_labels(stats: 'DatasetStats') -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the objects of each image in a sample of the training images, without the crowds."""
-    items = stats.train_items
+    """Yield the objects of each image in a sample of the labelled images, without the crowds."""
+    items = stats.labelled_items
     for item in items[:: len(items) // _SAMPLED_IMAGES + 1]:
         objects = [instance for instance in item.get('instances', ()) if not instance.get('ignore_flag')]
         boxes = np.array([instance['bbox'] for instance in objects], float).reshape(-1, 4)
