@@ -11,7 +11,7 @@ from ..config.wrappers import unwrap_datasets
 from ..data.checks.audit import Audit
 from ..data.checks.changes import check_changes, data_location
 from ..data.checks.findings import Findings, Level
-from ..errors import UserError
+from ..errors import UserError, counted
 from ..log import log_to_console
 from ..tasks import TASKS
 from .distributed import broadcast_from_main
@@ -67,7 +67,8 @@ def _log_data(datasets: Mapping[str, Any]) -> None:
     for split, dataset in datasets.items():
         left_out = count_left_out(dataset)
         if left_out:
-            log_to_console(f'Left out {left_out:,} {split} images, because the model has been trained on them.')
+            images = counted(left_out, f'{split} image')
+            log_to_console(f'Left out {images} that the model has been trained on.')
 
 
 def _report(runner: Runner, findings: Findings, advice: str) -> None:

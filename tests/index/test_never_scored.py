@@ -151,7 +151,7 @@ def test_a_checkpoint_remembers_its_images_through_from_and_test_leaves_them_out
     add_to_class_folders([0, 1, 2, 20, 21], 'data/val')
     init(force=True)
     second = plgvit_mm.train('narrow.py', work_dir='second', start='first/best.pth')
-    assert 'Left out 3 val images, because the model has been trained on them.' in capsys.readouterr().out
+    assert 'Left out 3 val images that the model has been trained on.' in capsys.readouterr().out
     second_images = {item['img_hash'] for item in records(datasets()('train'))}
     assert set(read_metadata(read_model_checkpoint(str(second.best))).trained_on) == first_images | second_images
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...errors import UserError
+from ...errors import UserError, counted
 from ..formats import FORMATS
 from ..formats.base import Format
 from ..images import UNREAD_SUFFIXES
@@ -106,7 +106,7 @@ def _no_images_error(data_files: DatasetFiles) -> UserError:
     message = f'{data_files.root}: no JPEG, PNG, BMP, TIFF or WebP image here'
     unsupported = data_files.files(UNREAD_SUFFIXES)
     if unsupported:
-        message += f'. {len(unsupported):,} files, such as {unsupported[0]}, are of a type that cannot be read'
+        message += f'. The type of {counted(len(unsupported), "file")}, such as {unsupported[0]}, cannot be read'
     return UserError('. '.join([message, *_advice_on_archives(data_files)]) + '.')
 
 
@@ -121,7 +121,7 @@ def _advice_on_archives(data_files: DatasetFiles) -> list[str]:
 
 def _no_labels_error(data_files: DatasetFiles, formats: Sequence[Format], objections: list[str]) -> UserError:
     titles = ', '.join(label_format.title for label_format in formats)
-    problem = f'{len(data_files.images):,} images, but no labels in any of these formats: {titles}'
+    problem = f'{counted(len(data_files.images), "image")}, but no labels in any of these formats: {titles}'
     way_out = '. '.join(_other_fits(data_files, formats)) or describe_unread_labels(data_files)
     if way_out:
         return data_files.ambiguity_error('. '.join([problem, *objections]), way_out)

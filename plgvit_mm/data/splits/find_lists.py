@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...errors import abridged
+from ...errors import abridged, counted
 from ..discovery.dataset_files import LIST_SUFFIXES, DatasetFiles, Layout
 from ..discovery.path_words import split_in, words
 from ..file_index import FileIndex
@@ -153,7 +153,7 @@ def _report_missing(data_files: DatasetFiles, layout: Layout, path: Path, lines:
         )
     if missing:
         layout.notes.append(
-            f'{name} lists {len(missing):,} images that are missing or have no label: {abridged(missing)}.'
+            f'{name} lists {counted(len(missing), "image")} whose file or label is missing: {abridged(missing)}.'
         )
 
 
