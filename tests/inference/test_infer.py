@@ -1,5 +1,6 @@
 """The command ``plgvit infer``, and the commands that read a checkpoint as it does."""
 
+import itertools
 import json
 import re
 import shutil
@@ -38,7 +39,10 @@ def test_the_manuals_inferencers_agree_with_the_command(trained, name):
     shutil.copy(checkpoint, 'best.pth')
     Path('my.py').write_text(f'_base_ = {str(config)!r}')
     folders.photo(Path('photo.jpg'), 7)
-    assert plgvit('infer', config, checkpoint, 'photo.jpg', '--score-thr', 0.05) == 0
+    flags = ['--score-thr', 0.05]
+    if name == 'mask_rcnn':  # upstream keeps a box for each class of an object
+        flags += ['--cfg-options', f'model.test_cfg.shared_boxes={list(itertools.combinations(CLASSES, 2))}']
+    assert plgvit('infer', config, checkpoint, 'photo.jpg', *flags) == 0
     [ours] = results()
     assert ours['width'] == 96
     assert Image.open(Path('predictions', ours['picture'])).width >= 96

@@ -19,17 +19,17 @@ TEMPORARY_PATCHES = [patch for patch in PATCHES if patch.lifetime is not Lifetim
 
 
 def pooled_column():
-    """Pool an RoI around the column 1101 from a bfloat16 feature map that is 1 there, and 0 elsewhere."""
+    """Pool an RoI around the column 8201 from a float16 feature map that is 1 there, and 0 elsewhere."""
     from mmdet.models import SingleRoIExtractor
 
     extractor = SingleRoIExtractor(dict(type='RoIAlign', output_size=1), 1, [1])
-    feature_map = torch.zeros(1, 1, 4, 1200, dtype=torch.bfloat16)
-    feature_map[..., 1101] = 1
-    return extractor([feature_map], torch.tensor([[0.0, 1101, 1, 1102, 2]])).item()
+    feature_map = torch.zeros(1, 1, 4, 8300, dtype=torch.float16)
+    feature_map[..., 8201] = 1
+    return extractor([feature_map], torch.tensor([[0.0, 8201, 1, 8202, 2]])).item()
 
 
 def test_mmdetection_rounds_coordinates_except_during_a_run():
-    assert pooled_column() == 0  # MMDetection rounds the RoI to bfloat16, which moves it to the column 1104
+    assert pooled_column() == 0  # MMDetection rounds the RoI to float16, which moves it to the column 8200
     with patches_for_run('mmdet'):
         assert pooled_column() == 1
     assert pooled_column() == 0
