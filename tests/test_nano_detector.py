@@ -14,6 +14,7 @@ import plgvit_mm
 from plgvit_mm.checkpoints.files import read_checkpoint
 from plgvit_mm.config.loading import load_config
 from plgvit_mm.errors import UserError
+from plgvit_mm.evaluation.matching import box_iou
 from plgvit_mm.shipped import find_weights
 
 from .folders import initialised, photo
@@ -50,6 +51,20 @@ def test_it_predicts_cocos_classes_with_no_training(shipped):
     photo(Path('photo.jpg'), 0)
     assert plgvit('infer', DETECTOR, 'photo.jpg') == 0
     assert len(Path('predictions/predictions.jsonl').read_text().splitlines()) == 1
+
+
+def test_it_finds_the_people_in_photos_that_it_has_not_seen(samples):
+    labels = json.loads((samples / 'coco_tiny/annotations/instances_train2017.json').read_text())
+    model = plgvit_mm.load(DETECTOR)
+    for image_id in (522418, 574769, 562150):  # each shows one person
+        [(x, y, width, height)] = [
+            label['bbox']
+            for label in labels['annotations']
+            if label['image_id'] == image_id and label['category_id'] == 1
+        ]
+        result = model.predict(samples / f'coco_tiny/train2017/{image_id:012}.jpg')
+        best_box = result.boxes[result.names.index('person')]
+        assert box_iou(best_box[None], np.array([[x, y, x + width, y + height]])).item() > 0.5
 
 
 def test_its_export_goes_to_the_current_folder(shipped):
