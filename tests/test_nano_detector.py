@@ -55,16 +55,15 @@ def test_it_predicts_cocos_classes_with_no_training(shipped):
 
 def test_it_finds_the_people_in_photos_that_it_has_not_seen(samples):
     labels = json.loads((samples / 'coco_tiny/annotations/instances_train2017.json').read_text())
+    people = [label for label in labels['annotations'] if label['category_id'] == 1]
     model = plgvit_mm.load(DETECTOR)
     for image_id in (522418, 574769, 562150):  # each shows one person
-        [(x, y, width, height)] = [
-            label['bbox']
-            for label in labels['annotations']
-            if label['image_id'] == image_id and label['category_id'] == 1
-        ]
+        [person] = [label for label in people if label['image_id'] == image_id]
+        x, y, width, height = person['bbox']
+        true_box = np.array([x, y, x + width, y + height])
         result = model.predict(samples / f'coco_tiny/train2017/{image_id:012}.jpg')
         best_box = result.boxes[result.names.index('person')]
-        assert box_iou(best_box[None], np.array([[x, y, x + width, y + height]])).item() > 0.5
+        assert box_iou(best_box[None], true_box[None]).item() > 0.5
 
 
 def test_its_export_goes_to_the_current_folder(shipped):

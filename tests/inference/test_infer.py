@@ -41,7 +41,8 @@ def test_the_manuals_inferencers_agree_with_the_command(trained, name):
     folders.photo(Path('photo.jpg'), 7)
     flags = ['--score-thr', 0.05]
     if name == 'mask_rcnn':  # upstream keeps a box for each class of an object
-        flags += ['--cfg-options', f'model.test_cfg.shared_boxes={list(itertools.combinations(CLASSES, 2))}']
+        all_pairs = list(itertools.combinations(CLASSES, 2))
+        flags += ['--cfg-options', f'model.test_cfg.shared_boxes={all_pairs}']
     assert plgvit('infer', config, checkpoint, 'photo.jpg', *flags) == 0
     [ours] = results()
     assert ours['width'] == 96

@@ -106,7 +106,7 @@ def _no_images_error(data_files: DatasetFiles) -> UserError:
     message = f'{data_files.root}: no JPEG, PNG, BMP, TIFF or WebP image here'
     unsupported = data_files.files(UNREAD_SUFFIXES)
     if unsupported:
-        message += f'. The type of {counted(len(unsupported), "file")}, such as {unsupported[0]}, cannot be read'
+        message += f'. It has {counted(len(unsupported), "file")} of an unsupported type, such as {unsupported[0]}'
     return UserError('. '.join([message, *_advice_on_archives(data_files)]) + '.')
 
 
