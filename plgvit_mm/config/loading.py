@@ -31,7 +31,20 @@ def load_config(
     path = find_config(name)
     with reraise_as_user_error(path):
         cfg = Config.fromfile(str(path))
+    _convert_dicts_in_lists(cfg._cfg_dict)
     return with_options(cfg, options, data_root)
+
+
+def _convert_dicts_in_lists(settings: Any) -> None:
+    """Make each dict in a list a ``ConfigDict``, in place. MMEngine misses those from ``_base_.a_list[0] = dict()``."""
+    if isinstance(settings, dict):
+        for value in dict.values(settings):  # ConfigDict's own method would import the classes of a lazy config
+            _convert_dicts_in_lists(value)
+    elif isinstance(settings, list):
+        for index, item in enumerate(settings):
+            if type(item) is dict:
+                settings[index] = ConfigDict(item)
+            _convert_dicts_in_lists(settings[index])
 
 
 def with_options(cfg: Config, options: Mapping[str, Any] | None, data_root: str | Path | None = None) -> Config:
