@@ -116,6 +116,7 @@ def test_packing_keeps_the_averaged_weights_and_no_path(shipped):
     cfg = load_config('pretrain_nano_detector', options, '/private/photos')
     meta = dict(cfg=cfg.pretty_text, dataset_meta=dict(classes=COCO_CLASSES), plgvit=dict(score_thr=0.41))
     checkpoint = dict(meta=meta, state_dict=dict(shipped), ema_state_dict={f'module.{NECK}': shipped[NECK] + 1})
+    checkpoint['state_dict']['feature_head.count'] = torch.ones(())
     torch.save(checkpoint, 'stage.pth')
     pack('stage.pth', Path('packed.safetensors'))
 
@@ -125,6 +126,7 @@ def test_packing_keeps_the_averaged_weights_and_no_path(shipped):
     assert torch.equal(packed['state_dict'][NECK].float(), shipped[NECK])
     assert 'private' not in json.dumps(packed['meta'])
     model = plgvit_mm.load('packed.safetensors')
+    assert type(model.backend.model).__name__ == 'GFL'
     assert type(model.backend.model.bbox_head).__name__ == 'GFLHead'
     assert model.threshold == 0.41
 

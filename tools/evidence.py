@@ -13,6 +13,7 @@ from plgvit_mm.cli import main as plgvit
 INIT_FLAGS = {
     'animals': ['--task', 'detection', '--image-size', '256', '--batch-size', '4'],
     'fruit': [],
+    'steel': ['--image-size', '224'],
     'bccd': [],
     'camvid': ['--ignore-value', '11'],
     'eurosat5': [],

@@ -3,7 +3,8 @@
     python tools/pack_weights.py CHECKPOINT plgvit_mm/pretrained/nano-detector.safetensors
 
 The file holds the averaged weights in float16, and what prediction needs: the model's config, the test pipeline, the
-classes and the score threshold. It holds no dataset, path or optimiser state.
+classes and the score threshold. It holds no dataset, path or optimiser state, and nothing that only the feature loss
+needs.
 """
 
 import argparse
@@ -26,8 +27,11 @@ TEST_SIZE = 320
 
 
 def config_for_predicting(training_cfg: Config) -> Config:
-    """Return the model and the test pipeline alone, with upstream's head in place of the one for training."""
+    """Return the model and the test pipeline alone, with upstream's classes in place of those for training."""
     model = copy.deepcopy(training_cfg.model)
+    model.type = 'GFL'
+    del model['teacher_channels']
+    del model['feature_loss_weight']
     model.bbox_head.type = 'GFLHead'
     pipeline = copy.deepcopy(pipeline_for_predicting(training_cfg))
     for step in pipeline:
@@ -59,14 +63,15 @@ def pack(source: str, out: Path) -> dict[str, Any]:
     checkpoint = read_model_checkpoint(source)
     training_cfg = config_in(checkpoint, source)  # which leaves out the starting weights' path
     classes = saved_classes(checkpoint)
-    if training_cfg.model.type != 'GFL' or not classes:
-        raise UserError(f'{source}: not a checkpoint of a GFL detector with named classes.')
+    if training_cfg.model.type != 'FeatureLossGFL' or not classes:
+        raise UserError(f'{source}: not a checkpoint of configs/pretrain_nano_detector.py.')
     meta = dict(
         cfg=config_for_predicting(training_cfg).pretty_text,
         dataset_meta=dict(classes=classes),
         plgvit=dict(format=FORMAT, score_thr=checkpoint['meta'].get('plgvit', {}).get('score_thr')),
     )
-    write_safetensors(in_float16(checkpoint['state_dict'], source), out, {META_KEY: json.dumps(meta)})
+    weights = {key: value for key, value in checkpoint['state_dict'].items() if not key.startswith('feature_head.')}
+    write_safetensors(in_float16(weights, source), out, {META_KEY: json.dumps(meta)})
     return meta
 
 

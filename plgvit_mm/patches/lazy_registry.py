@@ -25,6 +25,7 @@ MODULES_BY_REGISTRY = {
         'plgvit_mm.engine.rare_class_loss',
         'plgvit_mm.distill',
         'plgvit_mm.distill.partial_labels',
+        'plgvit_mm.distill.feature_loss',
     ),
     'dataset': ('plgvit_mm.data.formats', 'plgvit_mm.data.datasets.indexed', 'plgvit_mm.distill'),
     'transform': (
@@ -32,6 +33,7 @@ MODULES_BY_REGISTRY = {
         'plgvit_mm.data.tile_loading',
         'plgvit_mm.data.formats',
         'plgvit_mm.distill.partial_labels',
+        'plgvit_mm.distill.feature_loss',
     ),
     'metric': ('plgvit_mm.evaluation.instances', 'plgvit_mm.evaluation.agar', 'plgvit_mm.evaluation.bdd100k'),
     'runner': ('plgvit_mm.engine.runner',),
@@ -39,7 +41,8 @@ MODULES_BY_REGISTRY = {
     'optimizer': ('plgvit_mm.optim.muon',),
     'optimizer wrapper constructor': ('plgvit_mm.optim.param_groups',),
 }
-_NEED_MMDET = ('plgvit_mm.distill.partial_labels',)  # these wait until MMDetection's models are in use
+# These wait until MMDetection's models are in use.
+_NEED_MMDET = ('plgvit_mm.distill.partial_labels', 'plgvit_mm.distill.feature_loss')
 
 
 def _is_missing(registered: object) -> bool:
