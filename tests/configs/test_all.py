@@ -90,7 +90,8 @@ def test_it_runs_and_costs_what_is_known_of_it(name):
     parts = {part: cost for part, cost in costs.items() if part != 'total' and '/' not in part}
     assert sum(cost.parameters for cost in parts.values()) == total.parameters
     assert sum(cost.macs for cost in parts.values()) == total.macs
-    assert {part for part, cost in parts.items() if cost.macs == 0} <= {'auxiliary_head'}  # which only training runs
+    only_for_training = {'auxiliary_head', 'feature_head'}
+    assert {part for part, cost in parts.items() if cost.macs == 0} <= only_for_training
 
     if name in COUNTS:
         millions, gmacs = COUNTS[name].split()
