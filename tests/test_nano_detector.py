@@ -17,6 +17,7 @@ from plgvit_mm.errors import UserError
 from plgvit_mm.evaluation.matching import box_iou
 from plgvit_mm.shipped import find_weights
 
+from .configs.recipe import lr_curve
 from .folders import initialised, photo
 from .helpers import ROOT, log_of, plgvit, state_of
 
@@ -134,3 +135,14 @@ def test_packing_keeps_the_averaged_weights_and_no_path(shipped):
     torch.save(checkpoint, 'stage.pth')
     with pytest.raises(UserError, match='not finite in float16'):
         pack('stage.pth', Path('packed.safetensors'))
+
+
+def test_the_last_stage_of_pretraining_has_larger_crops_and_decays_to_zero():
+    cfg = load_config('pretrain_nano_detector_last_stage', {'train_cfg.max_iters': 1001})
+    for photo_set in cfg.train_dataloader.dataset.datasets:
+        transforms = {transform.type: transform for transform in photo_set.pipeline}
+        assert transforms['RandomResize'].scale == (432, 336)
+        assert transforms['RandomCrop'].crop_size == (384, 288)
+    curve = lr_curve(cfg, steps_per_epoch=None)
+    assert curve[500] == pytest.approx(0.002)
+    assert curve[-1] == pytest.approx(0)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from .helpers import ROOT, metrics_of, scalars_of, shell
+from .helpers import ROOT, log_of, metrics_of, scalars_of, shell
 
 pytestmark = pytest.mark.wheel
 
@@ -67,6 +67,15 @@ print(plgvit_mm.__file__, [scope.MODELS.build(dict(type='PLGViT')).out_channels[
     assert installed('python', '-c', code).endswith('site-packages/plgvit_mm/__init__.py [64, 64, 64]\n')
 
 
+def test_the_wheel_is_small_and_its_detector_finds_a_person(installed, samples):
+    assert installed.wheel.stat().st_size < 26e6
+    photo = samples / 'coco_tiny/train2017/000000522418.jpg'
+    installed('plgvit', 'infer', 'plgvit_mm::nano-detector', photo, HF_HUB_OFFLINE='1')
+    record = json.loads(Path('predictions/predictions.jsonl').read_text())
+    names = [found['name'] for found in record['objects']]
+    assert names.count('person') == 1
+
+
 def test_the_tutorial_works_as_written(installed, samples):
     installed('pip', 'install', f'{installed.wheel}[export]')
     tutorial = (ROOT / 'docs/tutorial.md').read_text()
@@ -79,6 +88,7 @@ def test_the_tutorial_works_as_written(installed, samples):
     assert output.count('ONNX Runtime against PyTorch') == 2
     assert Path('my.onnx').stat().st_size > 20e6
     assert metrics_of('work_dirs/my')
+    assert 'Starting weights: plgvit_mm::nano-detector.' in log_of('work_dirs/my')
     records = [json.loads(line) for line in Path('predictions/predictions.jsonl').read_text().splitlines()]
     assert records
     assert all(Path('predictions', record['picture']).exists() for record in records)
