@@ -98,11 +98,14 @@ class Weights:
         file_name: The name of the file.
         size: The size of its PLG-ViT backbone.
         model: The value of ``plgvit init --model`` for a whole model, or ``None`` for a backbone alone.
+        backbone_tasks: The tasks whose other models start from this model's backbone. docs/evidence.md measures which
+            tasks gain from that.
     """
 
     file_name: str
     size: str
     model: str | None = None
+    backbone_tasks: tuple[str, ...] = ()
 
     @property
     def path(self) -> Path:
@@ -112,7 +115,12 @@ class Weights:
 
 WEIGHTS = {
     'plgvit_mm::nano': Weights('nano.safetensors', size='nano'),
-    'plgvit_mm::nano-detector': Weights('nano-detector.safetensors', size='nano', model='gfl'),
+    'plgvit_mm::nano-detector': Weights(
+        'nano-detector.safetensors',
+        size='nano',
+        model='gfl',
+        backbone_tasks=('detection', 'instances', 'segmentation'),
+    ),
 }
 
 
@@ -125,6 +133,14 @@ def weights_for(size: str, model: str | None = None) -> str | None:
     """Return the name of the weights for a whole model, or without ``model`` for a backbone, if there are any."""
     for name, weights in WEIGHTS.items():
         if weights.size == size and weights.model == model:
+            return name
+    return None
+
+
+def backbone_weights_for_task(size: str, task: str) -> str | None:
+    """Return the name of the whole model whose backbone is the best start for a task, if there is one."""
+    for name, weights in WEIGHTS.items():
+        if weights.size == size and task in weights.backbone_tasks:
             return name
     return None
 

@@ -85,6 +85,18 @@ def test_init_starts_from_it_and_matches_classes_by_name(shipped, capsys):
     assert not any(torch.equal(weights[SCORES][2], row) for row in shipped[SCORES])
 
 
+def test_a_segmenter_starts_from_its_backbone(shipped):
+    initialised('masks', '--epochs', 1, '--image-size', 64)
+    assert torch.equal(weights_after_training()[STEM], shipped[STEM])
+
+
+def test_a_classifier_starts_from_the_distilled_backbone(shipped):
+    initialised('folders', '--epochs', 1, '--image-size', 64)
+    distilled = load_file(find_weights('plgvit_mm::nano'))['stem.conv.weight'].float()
+    assert not torch.equal(distilled, shipped[STEM])
+    assert torch.equal(weights_after_training()[STEM], distilled)
+
+
 def test_resuming_begins_with_it_and_goes_on_from_the_work_folder(shipped):
     write_config()
     assert torch.equal(weights_after_training(options={**STILL, 'resume': True})[NECK], shipped[NECK])

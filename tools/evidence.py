@@ -17,6 +17,7 @@ INIT_FLAGS = {
     'bccd': [],
     'camvid': ['--ignore-value', '11'],
     'eurosat5': [],
+    'pedestrians': ['--task', 'instances', '--classes', 'person', '--image-size', '256'],
 }
 BACKBONES = ['nano', 'timm/resnet18.a1_in1k', 'timm/resnet50.a1_in1k', 'timm/mobilenetv2_100.ra_in1k']
 

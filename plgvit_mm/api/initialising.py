@@ -211,7 +211,7 @@ def init(
     from ..data.index.records import INDEX_SUFFIX, write_index
     from ..scaffold.config_file import config_text
     from ..scaffold.plan import choose_plan, default_model
-    from ..scaffold.start import choose_start, prefer_whole_model
+    from ..scaffold.start import choose_start, start_for_model
 
     start = choose_start(backbone or size, name_of(pretrained), scratch)
     roots, notes = _unpacked(paths, config)
@@ -221,7 +221,7 @@ def init(
 
     model = model or default_model(stats, task)
     if not pretrained and not scratch:
-        start = prefer_whole_model(start, model)
+        start = start_for_model(start, model)
     plan = choose_plan(
         stats, model, start, image_size=image_size, tile=tile, mirror=mirror, batch_size=batch_size, epochs=epochs
     )

@@ -11,7 +11,7 @@ from ..models.timm_backbone import TIMM_PREFIX
 from ..tasks.base import Settings
 from .plan import task_of_model
 from .schedule import backbone_lr_mult, learning_rate
-from .start import Start, choose_start, prefer_whole_model
+from .start import Start, choose_start, start_for_model
 
 
 def backbone_settings(start: Start, model: str) -> Settings:
@@ -38,7 +38,7 @@ def with_backbone(cfg: Config, name: str) -> None:
         name: One of PLG-ViT's sizes, or ``timm/NAME``.
     """
     model = _model_of(cfg)
-    start = prefer_whole_model(choose_start(name), model)
+    start = start_for_model(choose_start(name), model)
     old_size = _size_of(cfg)
     was_pretrained = bool(pretrained_cfg(cfg) or cfg.get('load_from'))
 

@@ -68,13 +68,18 @@ def choose_start(backbone: str | None, pretrained: str | None = None, scratch: b
     return _plgvit_start(backbone, pretrained, scratch)
 
 
-def prefer_whole_model(start: Start, model: str) -> Start:
-    """Replace a backbone's default weights by those of the whole ``model``, if the package has them."""
+def start_for_model(start: Start, model: str) -> Start:
+    """Replace a backbone's default weights by those that suit ``model`` better, if the package has any."""
     weights = zoo.weights_for(start.backbone, model)
-    if weights is None:
-        return start
-    description = f'{weights}, a trained model that comes with the package'
-    return replace(start, weights=weights, description=description, whole_model=True)
+    if weights:
+        description = f'{weights}, a trained model that comes with the package'
+        return replace(start, weights=weights, description=description, whole_model=True)
+
+    weights = zoo.backbone_weights_for_task(start.backbone, zoo.MODELS[model].task)
+    if weights:
+        description = f'the backbone of {weights}, which comes with the package'
+        return replace(start, weights=weights, description=description)
+    return start
 
 
 def _plgvit_start(size: str | None, pretrained: str | None, scratch: bool) -> Start:

@@ -29,10 +29,11 @@ def start_of(*flags):
 
 def test_init_picks_the_size_that_has_weights_and_a_rate_for_the_start(capsys):
     initialised('voc', '--model', 'retinanet')
-    assert 'plgvit_mm::nano, a pretrained backbone that comes with the package' in capsys.readouterr().out
+    assert 'the backbone of plgvit_mm::nano-detector, which comes with the package' in capsys.readouterr().out
     detector = 'plgvit_mm::nano-detector'
     assert start_of() == ('nano', None, detector, 0.25)
-    assert start_of('--model', 'retinanet') == ('nano', 'plgvit_mm::nano', None, 0.25)
+    assert start_of('--model', 'retinanet') == ('nano', detector, None, 0.25)
+    assert start_of('--pretrained', 'plgvit_mm::nano') == ('nano', 'plgvit_mm::nano', None, 0.25)
     assert start_of('--pretrained', detector) == ('nano', detector, None, 0.25)
     assert start_of('--scratch') == ('nano', None, None, 1)
     assert start_of('--size', 'tiny') == ('tiny', None, None, 1)
