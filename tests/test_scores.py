@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 # The set, init's arguments, the metric, its value on `val` with seed 0, and a margin for another CPU's rounding.
 EXPECTED = [
     ('bccd', dict(image_size=224), 'coco/bbox_mAP_50', 0.531, 0.031),
-    ('camvid', dict(image_size=128, ignore_value=[11]), 'mIoU', 40.6, 3.8),
+    ('camvid', dict(image_size=128, ignore_value=[11]), 'mIoU', 41.2, 3.8),
     ('eurosat5', dict(image_size=64), 'accuracy/top1', 97.3, 3.0),
 ]
 
