@@ -11,7 +11,7 @@ from ..tasks.task import Task
 from .mirroring import choose_mirroring
 from .start import Start
 
-_MIN_STEPS = 3000  # fewer do worse from scratch, and on images that are unlike the pretraining photos
+_MIN_STEPS = 3000  # a shorter run scores lower if it starts from scratch, or if the images are not everyday photos
 _MAX_EPOCHS = 300
 _MAX_REPEATS = 16
 _STRIDE = 32  # of the backbone's last feature map
