@@ -86,7 +86,9 @@ def distance(actual: list[Tensor], expected: list[Tensor]) -> float:
     """Return the largest relative error of any pair of tensors."""
     errors = []
     for tensor, reference in zip(actual, expected, strict=True):
-        errors.append((tensor - reference).norm() / reference.norm())
+        # A block that stochastic depth drops for every image has gradients of zero, and only zeros agree with those.
+        size = reference.norm().clamp_min(torch.finfo(reference.dtype).tiny)
+        errors.append((tensor - reference).norm() / size)
     return torch.stack(errors).max().item()
 
 
