@@ -56,7 +56,11 @@ def environment(**extra):
     with socket.socket() as probe:
         probe.bind(('127.0.0.1', 0))
         port = probe.getsockname()[1]
-    return {**os.environ, 'PYTHON': sys.executable, 'PYTHONPATH': str(ROOT), 'PORT': str(port), **extra}
+    search_path = [str(ROOT)]
+    if os.environ.get('PYTHONPATH'):
+        search_path.append(os.environ['PYTHONPATH'])
+    python_path = os.pathsep.join(search_path)
+    return {**os.environ, 'PYTHON': sys.executable, 'PYTHONPATH': python_path, 'PORT': str(port), **extra}
 
 
 def shell(*args, status=0, **env):
