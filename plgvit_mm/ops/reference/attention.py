@@ -9,6 +9,7 @@ from ..tracing import is_being_traced, is_compiling
 
 # In older versions of PyTorch, the memory-efficient attention kernel fails on a larger batch.
 _MAX_WINDOWS_PER_CALL = 65_535
+_BIAS_ALIGNMENT = 8  # in elements
 
 
 def position_bias(table: Tensor, window: int) -> Tensor:
@@ -48,6 +49,18 @@ def merge(windows: Tensor, window: int, height: int, width: int) -> Tensor:
     return x
 
 
+def _align_rows(bias: Tensor) -> Tensor:
+    """Return the same ``(1, heads, N, N)`` bias, with each row starting where CUDA's attention kernel needs it.
+
+    PyTorch would otherwise pad the bias itself, in four dimensions. Its compiler then saves that tensor for the
+    backward pass with the heads last, as if it were a feature map, and the kernel refuses it.
+    """
+    tokens = bias.shape[-1]
+    rows = bias.reshape(-1, tokens)
+    padded_rows = F.pad(rows, (0, -tokens % _BIAS_ALIGNMENT))
+    return padded_rows[:, :tokens].view(bias.shape)
+
+
 def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
     """Compute attention among the tokens of each window: ``(windows, N, 3C)`` to ``(windows, N, C)``."""
     windows, tokens, channels = qkv.shape
@@ -58,5 +71,7 @@ def attend(qkv: Tensor, bias: Tensor | None, heads: int) -> Tensor:
     q, k, v = qkv.reshape(windows, tokens, 3, heads, head_dim).permute(2, 0, 3, 1, 4).unbind(0)
     if bias is not None:
         bias = bias.to(q.dtype)
+        if is_compiling() and bias.requires_grad:
+            bias = _align_rows(bias)
     out = F.scaled_dot_product_attention(q, k, v, bias)
     return out.transpose(1, 2).reshape(windows, tokens, channels // 3)
