@@ -18,6 +18,17 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which('g++'), reas
 FORWARD = torch.ops.aten._scaled_dot_product_efficient_attention.default
 BACKWARD = torch.ops.aten._scaled_dot_product_efficient_attention_backward.default
 
+# CUDA's kernel pads the last dimension of these tensors to a multiple of these numbers, and the compiler expects that.
+BIAS_ALIGNMENT = 8
+BIAS_GRADIENT_ALIGNMENT = 16
+LOG_SUM_EXP_ALIGNMENT = 32
+
+
+def pad_rows(tensor, multiple):
+    """Pad the last dimension with zeros, up to the next multiple."""
+    padding = -tensor.shape[-1] % multiple
+    return F.pad(tensor, (0, padding))
+
 
 def attention_weights(query, key, bias):
     if bias.stride(-1) != 1:
@@ -33,7 +44,7 @@ def with_tokens_before_heads(tensor):
 def forward_kernel(query, key, value, bias, *unused):
     output = attention_weights(query, key, bias) @ value
     windows, heads, tokens, _ = query.shape
-    log_sum_exp = query.new_zeros(windows, heads, tokens + -tokens % 32)
+    log_sum_exp = pad_rows(query.new_zeros(windows, heads, tokens), LOG_SUM_EXP_ALIGNMENT)
     return with_tokens_before_heads(output), log_sum_exp, torch.tensor(0), torch.tensor(0)
 
 
@@ -46,15 +57,15 @@ def backward_kernel(doutput, query, key, value, bias, *unused):
     dkey = with_tokens_before_heads(dlogits.mT @ query * scale)
     dvalue = with_tokens_before_heads(weights.mT @ doutput)
     tokens = bias.shape[-1]
-    dbias = F.pad(dlogits, (0, -tokens % 16))[..., :tokens]
+    dbias = pad_rows(dlogits, BIAS_GRADIENT_ALIGNMENT)[..., :tokens]
     return dquery, dkey, dvalue, dbias
 
 
 def attention_as_on_cuda(query, key, value, bias):
     """Pad the bias if its rows are not aligned, and call the kernel."""
     tokens = bias.shape[-1]
-    if bias.stride(-2) % 8:
-        bias = F.pad(bias, (0, -tokens % 8))[..., :tokens]
+    if bias.stride(-2) % BIAS_ALIGNMENT:
+        bias = pad_rows(bias, BIAS_ALIGNMENT)[..., :tokens]
     output, *_ = FORWARD(query, key, value, bias.expand(*query.shape[:3], tokens), True)
     return output
 

@@ -87,8 +87,8 @@ def distance(actual: list[Tensor], expected: list[Tensor]) -> float:
     errors = []
     for tensor, reference in zip(actual, expected, strict=True):
         # A block that stochastic depth drops for every image has gradients of zero, and only zeros agree with those.
-        size = reference.norm().clamp_min(torch.finfo(reference.dtype).tiny)
-        errors.append((tensor - reference).norm() / size)
+        reference_norm = reference.norm().clamp_min(torch.finfo(reference.dtype).tiny)
+        errors.append((tensor - reference).norm() / reference_norm)
     return torch.stack(errors).max().item()
 
 

@@ -9,7 +9,8 @@ from ..tracing import is_being_traced, is_compiling
 
 # In older versions of PyTorch, the memory-efficient attention kernel fails on a larger batch.
 _MAX_WINDOWS_PER_CALL = 65_535
-_BIAS_ALIGNMENT = 8  # in elements
+# On CUDA, that kernel needs each row of the bias to start at a multiple of this many elements.
+_BIAS_ALIGNMENT = 8
 
 
 def position_bias(table: Tensor, window: int) -> Tensor:
@@ -57,7 +58,8 @@ def _align_rows(bias: Tensor) -> Tensor:
     """
     tokens = bias.shape[-1]
     rows = bias.reshape(-1, tokens)
-    padded_rows = F.pad(rows, (0, -tokens % _BIAS_ALIGNMENT))
+    padding = -tokens % _BIAS_ALIGNMENT  # up to the next multiple
+    padded_rows = F.pad(rows, (0, padding))
     return padded_rows[:, :tokens].view(bias.shape)
 
 
